@@ -1,0 +1,24 @@
+"""The one error type for bad files and options."""
+
+import importlib.util
+from os import PathLike
+
+
+class InputError(Exception):
+    """Something that the user can put right. The message names the cause and the remedy."""
+
+    def __init__(
+        self, problem: str, file: str | PathLike[str] | None = None, line: int | None = None
+    ) -> None:
+        place = f"{file}, line {line}" if line else file
+        super().__init__(f"{place}: {problem}" if file else problem)
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    """Refuse at once, with the install command, unless these optional modules are installed."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise InputError(
+                f"{purpose} needs the package {module}; "
+                f'in your yolov3-slim clone, run: pip install ".[{extra}]"'
+            )
