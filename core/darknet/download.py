@@ -1,0 +1,79 @@
+"""Fetching the official weights into the user's cache."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from core.darknet.stock import STOCK_MODELS, StockModel
+from core.errors import InputError
+from core.files import MEGABYTE, staged_files
+from core.progress import progress
+
+MIRRORS = (
+    "https://github.com/hank-ai/darknet/releases/download/v2.0/",
+    "https://data.pjreddie.com/files/",
+    "https://pjreddie.com/media/files/",
+)
+TIMEOUT_SECONDS = 10
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "yolov3-slim")
+
+
+def is_official(path: Path, name: str) -> bool:
+    expected = STOCK_MODELS[name]
+    if path.stat().st_size != expected.bytes:
+        return False
+    digest = hashlib.sha256()
+    with path.open("rb") as stream:
+        while chunk := stream.read(MEGABYTE):
+            digest.update(chunk)
+    return digest.hexdigest() == expected.sha256
+
+
+def _fetch(url: str, target: Path, expected: StockModel) -> str | None:
+    """Return why the mirror failed, if it did. A fault of the disk is raised."""
+    from http.client import HTTPException
+    from urllib.request import Request, urlopen
+
+    bar = progress(None, target.name, total=expected.bytes, unit="B", unit_scale=True)
+    with target.open("wb") as file, bar:
+        response = None
+        # A mirror that never stops sending is cut off just past the right size.
+        while file.tell() <= expected.bytes:
+            try:
+                response = response or urlopen(
+                    Request(url, headers={"User-Agent": "yolov3-slim"}), timeout=TIMEOUT_SECONDS
+                )
+                chunk = response.read1(MEGABYTE)
+            except (OSError, HTTPException, ValueError) as error:
+                return str(getattr(error, "reason", error))
+            if not chunk:
+                break
+            bar.update(file.write(chunk))
+    return None
+
+
+def official_weights(name: str) -> Path:
+    """The checked file of a stock model, downloaded if the cache lacks it."""
+    target = cache_folder() / f"{name}.weights"
+    if target.exists():
+        if is_official(target, name):
+            return target
+        raise InputError(
+            "is not the official file (its sha256 differs); delete it to download it again, "
+            "or give its path to use it as it is",
+            target,
+        )
+    failures = []
+    with staged_files(target) as stage:
+        for mirror in os.environ.get("YOLOV3_MIRRORS", "").split() or MIRRORS:
+            url = f"{mirror.rstrip('/')}/{target.name}"
+            failure = _fetch(url, stage, STOCK_MODELS[name])
+            if not failure and is_official(stage, name):
+                return target
+            failures.append(f"{url} ({failure or 'wrong sha256'})")
+        raise InputError(
+            f"could not download {name}; get it from {' or '.join(failures)}, and save it as {target}"
+        )

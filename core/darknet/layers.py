@@ -1,0 +1,163 @@
+"""One record per kind of Darknet layer. Each knows the shape that it gives.
+
+References to other layers are absolute indices. A record raises ValueError for inputs that do not fit.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+ACTIVATIONS = ("leaky", "linear", "relu", "logistic", "mish", "swish")
+NMS_KINDS = ("default", "greedynms", "diounms")
+BATCH_NORM_EPSILON = 1e-5
+LEAKY_SLOPE = 0.1
+
+Anchors = tuple[tuple[float, float], ...]
+
+
+class Shape(NamedTuple):
+    height: int
+    width: int
+    channels: int
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}x{self.channels}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layer:
+    line: int = field(default=0, compare=False)
+    # The section's keys that only matter in training, as written.
+    training: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    def shape(self, previous: Shape, earlier: Sequence[Shape]) -> Shape:
+        return previous
+
+
+def _slide(over: Shape, size: int, stride: int, total_padding: int, channels: int) -> Shape:
+    height, width = ((side + total_padding - size) // stride + 1 for side in over[:2])
+    if min(height, width) < 1:
+        raise ValueError(f"a window of {size} does not fit its input of {over}")
+    return Shape(height, width, channels)
+
+
+def _require_same_area(shapes: Sequence[Shape]) -> None:
+    if len({shape[:2] for shape in shapes}) > 1:
+        raise ValueError(f"cannot join maps of {' and '.join(map(str, shapes))}")
+
+
+@dataclass(frozen=True)
+class Convolutional(Layer):
+    filters: int
+    size: int
+    stride: int = 1
+    padding: int = 0  # on each side
+    groups: int = 1
+    batch_normalize: bool = False
+    activation: str = "linear"
+
+    def shape(self, previous: Shape, earlier: Sequence[Shape]) -> Shape:
+        if previous.channels % self.groups or self.filters % self.groups:
+            raise ValueError(
+                f"groups={self.groups} must divide both the {previous.channels} input channels "
+                f"and filters={self.filters}"
+            )
+        return _slide(previous, self.size, self.stride, 2 * self.padding, self.filters)
+
+
+@dataclass(frozen=True)
+class Maxpool(Layer):
+    size: int
+    stride: int
+    padding: int  # both sides together
+
+    def shape(self, previous: Shape, earlier: Sequence[Shape]) -> Shape:
+        return _slide(previous, self.size, self.stride, self.padding, previous.channels)
+
+
+@dataclass(frozen=True)
+class Avgpool(Layer):
+    def shape(self, previous: Shape, earlier: Sequence[Shape]) -> Shape:
+        return Shape(1, 1, previous.channels)
+
+
+@dataclass(frozen=True)
+class Upsample(Layer):
+    stride: int = 2
+    scale: float = 1.0
+
+    def shape(self, previous: Shape, earlier: Sequence[Shape]) -> Shape:
+        return Shape(previous.height * self.stride, previous.width * self.stride, previous.channels)
+
+
+@dataclass(frozen=True)
+class Route(Layer):
+    sources: tuple[int, ...]
+    groups: int = 1
+    group_id: int = 0
+
+    def shape(self, previous: Shape, earlier: Sequence[Shape]) -> Shape:
+        parts = [earlier[source] for source in self.sources]
+        _require_same_area(parts)
+        if any(part.channels % self.groups for part in parts):
+            raise ValueError(f"groups={self.groups} must divide the channels of every routed layer")
+        return parts[0]._replace(channels=sum(part.channels for part in parts) // self.groups)
+
+
+@dataclass(frozen=True)
+class Shortcut(Layer):
+    sources: tuple[int, ...]
+    activation: str = "linear"
+
+    def shape(self, previous: Shape, earlier: Sequence[Shape]) -> Shape:
+        _require_same_area([previous, *(earlier[source] for source in self.sources)])
+        return previous
+
+
+@dataclass(frozen=True)
+class ScaleChannels(Layer):
+    source: int
+    activation: str = "linear"
+
+    def shape(self, previous: Shape, earlier: Sequence[Shape]) -> Shape:
+        scaled = earlier[self.source]
+        if previous != Shape(1, 1, scaled.channels):
+            raise ValueError(f"expected 1x1x{scaled.channels} scales before it, not {previous}")
+        return scaled
+
+
+@dataclass(frozen=True)
+class Dropout(Layer):
+    """The identity at inference."""
+
+
+@dataclass(frozen=True)
+class Softmax(Layer):
+    """Ends a classifier. Such a network can be inspected or lend its backbone, but not detect."""
+
+
+@dataclass(frozen=True)
+class Yolo(Layer):
+    classes: int
+    anchors: Anchors  # all of the model's, in network pixels
+    mask: tuple[int, ...]
+    scale_x_y: float = 1.0
+    new_coords: bool = False
+    nms_kind: str = "default"
+    beta_nms: float = 0.6
+
+    @property
+    def own_anchors(self) -> Anchors:
+        return tuple(self.anchors[index] for index in self.mask)
+
+    @property
+    def channels(self) -> int:
+        return len(self.mask) * (5 + self.classes)
+
+    def shape(self, previous: Shape, earlier: Sequence[Shape]) -> Shape:
+        if previous.channels != self.channels:
+            raise ValueError(
+                f"classes={self.classes} with {len(self.mask)} anchors needs "
+                f"filters={self.channels} in the layer before it, which has {previous.channels}"
+            )
+        return previous

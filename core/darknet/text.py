@@ -1,0 +1,110 @@
+"""Class names and anchors, as people save or type them."""
+
+import math
+import os
+import re
+from collections.abc import Sequence
+
+from core.darknet.layers import Anchors
+from core.errors import InputError
+from core.files import PathName, numbered_lines, read_text
+
+NUMBER_SEPARATORS = re.compile(r"[\s,;，]+")
+# `#` alone, `C#` and `player #7` are names.
+_NAME_COMMENT = re.compile(r"(?:^|\s)#(?!\d).+")
+# At 608 pixels the coarsest grid has 19 cells a side.
+_LARGEST_GRID = 20
+_LARGEST_ANCHOR = 100_000
+
+AnchorSource = PathName | Sequence[float] | Sequence[Sequence[float]]
+
+
+def refuse_stand_in(start: bytes, file: PathName) -> None:
+    """Name the two things that failed downloads leave in a file's place."""
+    start = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    if start.startswith(b"version https://git-lfs"):
+        raise InputError("this is a Git LFS pointer, not the file; run `git lfs pull`", file)
+    if re.match(rb"<(!doctype|html|head|body|\?xml|!--|script|meta)", start):
+        raise InputError("this is an HTML page, not the file; download the raw file again", file)
+
+
+def parse_numbers(text: str) -> list[float]:
+    numbers = []
+    for word in filter(None, NUMBER_SEPARATORS.split(text)):
+        try:
+            numbers.append(float(word))
+        except ValueError:
+            raise ValueError(f"expected a number, not {word[:40]!r}") from None
+        if not math.isfinite(numbers[-1]):
+            raise ValueError(f"expected a finite number, not {word[:40]!r}")
+    if not numbers:
+        raise ValueError("expected a number, and found none")
+    return numbers
+
+
+def pair_anchors(values: Sequence[float]) -> Anchors:
+    if len(values) % 2 or not values:
+        raise ValueError(f"found {len(values)} numbers; expected pairs of width and height")
+    if not all(0 < value < _LARGEST_ANCHOR for value in values):
+        raise ValueError(f"every anchor side must be above 0 and below {_LARGEST_ANCHOR}")
+    if max(values) <= 1.5:
+        raise ValueError(
+            "these anchors look like fractions of the image; expected network pixels, "
+            "so multiply them by the network's size"
+        )
+    return tuple(zip(values[::2], values[1::2], strict=True))
+
+
+def format_anchors(anchors: Anchors) -> str:
+    return ", ".join(f"{width:.9g},{height:.9g}" for width, height in anchors)
+
+
+def read_anchors(source: AnchorSource) -> Anchors:
+    """Read a file, a typed list such as `10,13, 16,30`, or a sequence of numbers or pairs."""
+    file, text = None, str(source)
+    if not isinstance(source, str | os.PathLike):
+        text = str([item.tolist() if hasattr(item, "tolist") else item for item in source])
+    elif os.path.exists(source) or not re.match(r"[\s\[(]*(anchors\s*=|[-.\d]+[^/\\]*$)", text):
+        file, text = source, read_text(source, "anchors: a file, or a list such as 10,13,16,30")
+    values: list[float] = []
+    for number, line in numbered_lines(text):
+        line = re.sub(r"#.*|^\w+\s*[=:]|[\[\]()\"]|(?<=\d)[x×](?=\d)", " ", line).strip(" ,;\t")
+        is_title = not values and not re.match(r"[-+.\d]", line)
+        try:
+            values += parse_numbers(line) if line and not is_title else []
+        except ValueError as error:
+            raise InputError(str(error), file or "--anchors", file and number or None) from None
+    try:
+        anchors = pair_anchors(values)
+        if max(values) < _LARGEST_GRID and any(value % 1 or value < 2 for value in values):
+            raise ValueError(
+                "these anchors look like grid units; expected network pixels, so multiply each by "
+                "its head's stride (8, 16 or 32). If they are pixels, give them in a cfg"
+            )
+    except ValueError as error:
+        raise InputError(str(error), file or "--anchors") from None
+    return anchors
+
+
+def read_names(path: PathName, classes: int | None = None) -> tuple[str, ...]:
+    """Read one name per line. With `classes`, refuse any other count."""
+    text = read_text(path, "class names, one per line")
+    refuse_stand_in(text[:512].encode(), path)
+    lines = (_NAME_COMMENT.sub("", line).strip() for _, line in numbered_lines(text))
+    names = [line.rstrip(", \t") or line for line in lines if line]
+    if len(names) == 1 and classes != 1:
+        names = [name.strip() for name in names[0].split(",")]
+    if not names:
+        raise InputError("is empty; expected class names, one per line", path)
+    if classes is not None and len(names) != classes:
+        raise InputError(
+            f"has {len(names)} names, but the model has {classes} classes; "
+            "expected one name per line and no title",
+            path,
+        )
+    return tuple(names)
+
+
+def placeholder_names(classes: int) -> tuple[str, ...]:
+    """What the classes of a model are called when nobody has named them."""
+    return tuple(f"class_{index}" for index in range(classes))
