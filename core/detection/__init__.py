@@ -1,0 +1,1 @@
+"""What surrounds the network: resizing, decoding, NMS, results and a model's description."""

@@ -1,0 +1,43 @@
+"""The few array functions that box arithmetic needs, so that it is written once.
+
+Code that takes `ops` runs on NumPy arrays with `NUMPY`, and builds a graph with
+`core.heads.arrays.TENSORFLOW`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+Array = Any  # a NumPy array or a TensorFlow tensor
+
+
+@dataclass(frozen=True)
+class ArrayOps:
+    exp: Callable[[Array], Array]
+    sigmoid: Callable[[Array], Array]
+    minimum: Callable[[Array, Array], Array]
+    maximum: Callable[[Array, Array], Array]
+    join: Callable[[list[Array]], Array]  # along the last axis
+    take: Callable[[Array, Array], Array]  # rows by index
+    nonzero: Callable[[Array], Array]  # indices of a vector's true values
+    count_up: Callable[[Array], Array]  # running count of a vector's true values
+    to_float: Callable[[Array], Array]
+
+
+def _sigmoid(logits: Array) -> Array:
+    return 1 / (1 + np.exp(np.minimum(-logits, 80)))  # float32 overflows past e^88
+
+
+NUMPY = ArrayOps(
+    exp=np.exp,
+    sigmoid=_sigmoid,
+    minimum=np.minimum,
+    maximum=np.maximum,
+    join=lambda parts: np.concatenate(parts, axis=-1),
+    take=lambda values, rows: values.take(rows, axis=0),
+    nonzero=np.flatnonzero,
+    count_up=np.cumsum,
+    to_float=lambda values: np.asarray(values, np.float32),
+)

@@ -1,0 +1,62 @@
+"""From one picture's feature maps to its detections, in NumPy."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.darknet.network import Head
+from core.detection.decode import decode_boxes, probabilities
+from core.detection.description import Description
+from core.detection.nms import distance_exponent, suppress
+from core.detection.placement import Placement
+from core.detection.result import Detections
+from core.size import Size
+
+
+def _candidates(
+    feature_map: NDArray[np.float32], head: Head, size: Size, score: float
+) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.intp]]:
+    """Boxes, scores and classes above `score`. Few slots pass on objectness, so that goes first."""
+    layer = head.layer
+    raw = feature_map.reshape(-1, 5 + layer.classes)
+    objectness = probabilities(raw[:, 4], layer)
+    slots = np.flatnonzero(objectness > score)
+    scores = probabilities(raw[slots, 5:], layer) * objectness[slots, None]
+    passed, classes = np.nonzero(scores > score)
+    row, column, anchor = np.unravel_index(
+        slots, (head.grid.height, head.grid.width, len(layer.mask))
+    )
+    boxes = decode_boxes(
+        raw[slots, :4],
+        np.stack([column, row], axis=-1).astype(np.float32),
+        np.array(layer.own_anchors, np.float32)[anchor],
+        np.divide(size, head.grid, dtype=np.float32),
+        layer,
+    )
+    return boxes[passed], scores[passed, classes], classes
+
+
+def find_objects(
+    feature_maps: Sequence[NDArray[np.float32]],
+    description: Description,
+    placement: Placement,
+    score: float,
+    iou: float,
+) -> Detections:
+    """`feature_maps` are one picture's, in cfg order."""
+    network = description.network
+    per_head = [
+        _candidates(feature_map, head, network.size, score)
+        for feature_map, head in zip(feature_maps, network.heads, strict=True)
+    ]
+    boxes, scores, classes = (np.concatenate(parts) for parts in zip(*per_head, strict=True))
+    fractions = placement.to_fractions(boxes)
+    rows = suppress(fractions, scores, classes, iou, distance_exponent(network.heads[-1].layer))
+    return Detections(
+        placement.to_pixels(fractions[rows]),
+        scores[rows],
+        classes[rows].astype(np.int32),
+        Size(*placement.picture.tolist()),
+        description.names,
+    )
