@@ -1,0 +1,17 @@
+"""TensorFlow's side of `core.detection.arrays`."""
+
+import tensorflow.compat.v1 as tf
+
+from core.detection.arrays import ArrayOps
+
+TENSORFLOW = ArrayOps(
+    exp=tf.exp,
+    sigmoid=tf.sigmoid,
+    minimum=tf.minimum,
+    maximum=tf.maximum,
+    join=lambda parts: tf.concat(parts, axis=-1),
+    take=tf.gather,
+    nonzero=lambda mask: tf.where(mask)[:, 0],
+    count_up=lambda mask: tf.cumsum(tf.cast(mask, tf.int64)),
+    to_float=lambda values: tf.cast(values, tf.float32),
+)

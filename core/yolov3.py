@@ -1,0 +1,154 @@
+"""Darknet-53 and YOLOv3, with the names and scopes that the TF-slim tutorials use."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from core import common, slim
+from core.darknet.layers import Yolo
+from core.heads.decode import Predictions, decode_heads
+
+
+class darknet53:
+    """The backbone: 52 convolutions, built under the caller's arg scope."""
+
+    def __init__(self, inputs: tf.Tensor) -> None:
+        self.outputs = self.forward(inputs)
+
+    def _darknet53_block(self, inputs: tf.Tensor, filters: int) -> tf.Tensor:
+        shortcut = inputs
+        inputs = common._conv2d_fixed_padding(inputs, filters, 1)
+        inputs = common._conv2d_fixed_padding(inputs, 2 * filters, 3)
+        return inputs + shortcut
+
+    def forward(self, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Return the maps at 1/8, 1/16 and 1/32 of the input's size."""
+        inputs = common._conv2d_fixed_padding(inputs, 32, 3)
+
+        inputs = common._conv2d_fixed_padding(inputs, 64, 3, strides=2)
+        inputs = self._darknet53_block(inputs, 32)
+
+        inputs = common._conv2d_fixed_padding(inputs, 128, 3, strides=2)
+        for _ in range(2):
+            inputs = self._darknet53_block(inputs, 64)
+
+        inputs = common._conv2d_fixed_padding(inputs, 256, 3, strides=2)
+        for _ in range(8):
+            inputs = self._darknet53_block(inputs, 128)
+        route_1 = inputs
+
+        inputs = common._conv2d_fixed_padding(inputs, 512, 3, strides=2)
+        for _ in range(8):
+            inputs = self._darknet53_block(inputs, 256)
+        route_2 = inputs
+
+        inputs = common._conv2d_fixed_padding(inputs, 1024, 3, strides=2)
+        for _ in range(4):
+            inputs = self._darknet53_block(inputs, 512)
+
+        return route_1, route_2, inputs
+
+    def logits(self, num_classes: int = 1000) -> tf.Tensor:
+        """The 53rd layer, for ImageNet: `[batch, num_classes]`, before the softmax."""
+        pooled = tf.reduce_mean(self.outputs[-1], axis=[1, 2], keepdims=True)
+        return tf.squeeze(_linear_layer(pooled, num_classes), axis=[1, 2], name="logits")
+
+
+class yolov3:
+    """The detector. `anchors` are nine pairs of width and height in pixels, smallest first."""
+
+    def __init__(
+        self,
+        num_classes: int,
+        anchors: Sequence[Any],
+        batch_norm_decay: float = 0.9,
+        leaky_relu: float = 0.1,
+    ) -> None:
+        self._NUM_CLASSES = num_classes
+        self._ANCHORS = anchors
+        self._BATCH_NORM_DECAY = batch_norm_decay
+        self._LEAKY_RELU = leaky_relu
+        self.feature_maps: list[tf.Tensor] = []
+
+    def _yolo_block(self, inputs: tf.Tensor, filters: int) -> tuple[tf.Tensor, tf.Tensor]:
+        inputs = common._conv2d_fixed_padding(inputs, filters, 1)
+        inputs = common._conv2d_fixed_padding(inputs, 2 * filters, 3)
+        inputs = common._conv2d_fixed_padding(inputs, filters, 1)
+        inputs = common._conv2d_fixed_padding(inputs, 2 * filters, 3)
+        route = common._conv2d_fixed_padding(inputs, filters, 1)
+        return route, common._conv2d_fixed_padding(route, 2 * filters, 3)
+
+    def _detection_layer(self, inputs: tf.Tensor, anchors: Sequence[Any]) -> tf.Tensor:
+        return _linear_layer(inputs, len(anchors) * (5 + self._NUM_CLASSES))
+
+    @staticmethod
+    def _upsample(inputs: tf.Tensor, out_shape: Any) -> tf.Tensor:
+        inputs = tf.raw_ops.ResizeNearestNeighbor(images=inputs, size=(out_shape[1], out_shape[2]))
+        return tf.identity(inputs, name="upsampled")
+
+    def forward(
+        self, inputs: tf.Tensor, is_training: bool | tf.Tensor = False, reuse: Any = False
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """From `[batch, height, width, 3]`, RGB in 0..1, to three feature maps, coarsest first."""
+        self.img_size = tf.shape(inputs)[1:3]
+        defaults = common.layer_defaults(is_training, self._BATCH_NORM_DECAY, self._LEAKY_RELU)
+
+        with slim.arg_scope(defaults):
+            with tf.variable_scope("darknet-53", reuse=reuse):
+                route_1, route_2, inputs = darknet53(inputs).outputs
+
+            with tf.variable_scope("yolo-v3", reuse=reuse):
+                route, inputs = self._yolo_block(inputs, 512)
+                feature_map_1 = self._detection_layer(inputs, self._ANCHORS[6:9])
+                feature_map_1 = tf.identity(feature_map_1, name="feature_map_1")
+
+                inputs = common._conv2d_fixed_padding(route, 256, 1)
+                inputs = self._upsample(inputs, common.shape_of(route_2))
+                inputs = tf.concat([inputs, route_2], axis=3)
+
+                route, inputs = self._yolo_block(inputs, 256)
+                feature_map_2 = self._detection_layer(inputs, self._ANCHORS[3:6])
+                feature_map_2 = tf.identity(feature_map_2, name="feature_map_2")
+
+                inputs = common._conv2d_fixed_padding(route, 128, 1)
+                inputs = self._upsample(inputs, common.shape_of(route_1))
+                inputs = tf.concat([inputs, route_1], axis=3)
+
+                _, inputs = self._yolo_block(inputs, 128)
+                feature_map_3 = self._detection_layer(inputs, self._ANCHORS[0:3])
+                feature_map_3 = tf.identity(feature_map_3, name="feature_map_3")
+
+        self.feature_maps = [feature_map_1, feature_map_2, feature_map_3]
+        return feature_map_1, feature_map_2, feature_map_3
+
+    def predict(self, feature_maps: Sequence[tf.Tensor]) -> Predictions:
+        """Decode the feature maps into boxes, confidences and class probabilities.
+
+        They are `[batch, n, 4]` as x0, y0, x1, y1 in input pixels, `[batch, n, 1]` and
+        `[batch, n, num_classes]`. A class's score is its probability times the confidence.
+        """
+        return decode_heads(feature_maps, self._heads(), self._input_size(feature_maps))
+
+    def _heads(self) -> list[Yolo]:
+        anchors = tuple((float(width), float(height)) for width, height in self._ANCHORS)
+        return [
+            Yolo(self._NUM_CLASSES, anchors, mask) for mask in ((6, 7, 8), (3, 4, 5), (0, 1, 2))
+        ]
+
+    @staticmethod
+    def _input_size(feature_maps: Sequence[tf.Tensor]) -> tf.Tensor:
+        """Width and height, from the maps themselves: they may be fed, or another call's."""
+        return 32 * tf.shape(feature_maps[0])[2:0:-1]
+
+
+def _linear_layer(inputs: tf.Tensor, outputs: int) -> tf.Tensor:
+    return slim.conv2d(
+        inputs,
+        outputs,
+        1,
+        stride=1,
+        normalizer_fn=None,
+        activation_fn=None,
+        biases_initializer=tf.zeros_initializer(),
+    )
