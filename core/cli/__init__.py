@@ -1,0 +1,98 @@
+"""The `yolov3` command. Only this package prints or exits.
+
+A command is a module with `EXAMPLE`, `add_arguments(parser)` and `run(arguments) -> status`.
+"""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+import core
+from core.cli import terminal
+from core.errors import InputError
+
+COMMANDS = {
+    "convert": "turn Darknet weights into a TensorFlow checkpoint",
+    "freeze": "turn a checkpoint into one .pb file for inference",
+    "detect": "find objects in pictures, folders, video or a camera",
+    "inspect": "describe a cfg, weights file, checkpoint or exported model",
+    "eval": "measure a model's accuracy on labelled data",
+    "anchors": "fit anchors to labelled data",
+    "export": "write a model for TensorFlow Serving, LiteRT, ONNX or Darknet",
+    "bench": "time a model on this machine",
+    "train": "train or fine-tune a model on labelled data",
+    "sample-data": "draw a small labelled dataset of shapes",
+}
+BAD_INPUT = 2
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see {self.prog} --help")
+
+
+def _command_list() -> _Parser:
+    listing = "\n".join(f"  {name:13}{summary}" for name, summary in COMMANDS.items())
+    parser = _Parser(
+        prog="yolov3",
+        usage="yolov3 COMMAND [options]",
+        description=f"YOLOv3 on TensorFlow, with Darknet's own results.\n\ncommands:\n{listing}",
+        epilog="example:\n  yolov3 detect photo.jpg --model yolov3-tiny --output pictures",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of the above")
+    parser.add_argument("--version", action="version", version=f"yolov3-slim {core.__version__}")
+    return parser
+
+
+def run_command(words: Sequence[str], command: str | None = None) -> int:
+    """Run one command line. A script that stands for one command names it in `command`."""
+    program = None
+    if command is None:
+        command = str(_command_list().parse_args(words[:1] or ["--help"]).command)
+        program, words = f"yolov3 {command}", words[1:]
+    module = import_module(f"core.cli.{command.replace('-', '_')}")
+    parser = _Parser(
+        prog=program,
+        description=f"{COMMANDS[command][0].upper()}{COMMANDS[command][1:]}.",
+        epilog=f"example:\n  {module.EXAMPLE}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    module.add_arguments(parser)
+    return int(module.run(parser.parse_intermixed_args(words)))
+
+
+def main(command: str | None = None) -> int:
+    """The process's entry point: it takes over the terminal and turns errors into one line."""
+    terminal.take_over()
+    # `kill` then cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        status = run_command(sys.argv[1:], command)
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        # Python flushes once more on its way out, which must not meet the closed pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, OSError, MemoryError) as error:
+        if terminal.debugging():
+            raise
+        print(f"error: {_explain(error)}", file=sys.stderr)
+        return BAD_INPUT
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return "out of memory; try a smaller size or batch"
+    return str(error)

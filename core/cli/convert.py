@@ -1,0 +1,64 @@
+"""`yolov3 convert`"""
+
+import argparse
+import logging
+import os
+
+from core.cli import freeze, options
+from core.darknet.stock import stock_name
+from core.darknet.weights import counted_classes
+from core.errors import InputError
+from core.files import check_output
+from core.models.darknet_files import read_darknet_model
+from core.models.locate import SIDECAR_SUFFIX, Format, locate
+
+EXAMPLE = "yolov3 convert --weights my.weights --cfg my.cfg --names my.names --output out/my"
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--weights",
+        metavar="FILE|NAME",
+        required=True,
+        help="a Darknet .weights file, or yolov3, yolov3-tiny or yolov3-spp to download",
+    )
+    parser.add_argument(
+        "--output", metavar="PREFIX", required=True, help="what the checkpoint's files begin with"
+    )
+    parser.add_argument("--freeze", action="store_true", help="go on to write PREFIX.pb")
+    freeze.add_kind(parser)
+    options.add_model_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    prefix = arguments.output.removesuffix(".pb") if arguments.freeze else arguments.output
+    if os.path.basename(prefix) in ("", ".", "..") or os.path.isdir(prefix):
+        raise InputError(
+            f"is a folder; expected a prefix, as {os.path.join(prefix, 'model')}", prefix
+        )
+    if prefix.lower().endswith(".pb"):
+        raise InputError("expected a checkpoint's prefix; add --freeze to get a .pb", prefix)
+    file, model_options = locate(arguments.weights), options.model_options(arguments)
+    if file.format is not Format.WEIGHTS:
+        raise InputError(f"this is a {file.format.value}; expected a .weights file", file.path)
+    parts = (".index", ".meta", ".data-00000-of-00001", SIDECAR_SUFFIX)
+    for suffix in (*parts, ".pb") if arguments.freeze else parts:
+        check_output(prefix + suffix, [file.path, *model_options.files])
+    model = read_darknet_model(file.path, model_options)
+
+    from core.graph.checkpoint import write_checkpoint
+
+    write_checkpoint(model, prefix)
+    network = model.description.network
+    log.info(
+        "wrote checkpoint %s: %s, %s, %s weights",
+        prefix,
+        stock_name(network) or network.source,
+        counted_classes(network.classes),
+        f"{network.floats:,}",
+    )
+    if arguments.freeze:
+        freeze.write_graph(model, arguments.kind, f"{prefix}.pb")
+    return 0

@@ -1,0 +1,57 @@
+"""`yolov3 freeze`"""
+
+import argparse
+import logging
+from pathlib import Path
+
+from core.cli import options
+from core.detection.description import GRAPH_KINDS
+from core.errors import InputError
+from core.files import check_output, write_whole
+from core.graph.loading import load_model
+from core.models.locate import locate
+from core.models.model import Model
+
+EXAMPLE = "yolov3 freeze --checkpoint out/tiny --output out/tiny.pb --size 608x352"
+
+log = logging.getLogger(__name__)
+
+
+def add_kind(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--kind",
+        choices=GRAPH_KINDS,
+        default="detections",
+        help="detections: pictures in, final boxes out (default); heads: the bare network",
+    )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--checkpoint",
+        metavar="PREFIX",
+        required=True,
+        help="from `yolov3 convert`, `yolov3 train` or an old slim port",
+    )
+    parser.add_argument("--output", metavar="FILE.pb", required=True, help="the graph to write")
+    add_kind(parser)
+    options.add_model_options(parser)
+
+
+def write_graph(model: Model, kind: str, output: str) -> None:
+    from core.graph.freeze import freeze
+
+    write_whole(output, freeze(model, kind).SerializeToString())
+    description = model.description
+    log.info("wrote %s: %s, %s, %s", output, kind, description.network.size, description.resize)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    file, model_options = locate(arguments.checkpoint), options.model_options(arguments)
+    check_output(arguments.output, [*file.files, *model_options.files])
+    if Path(arguments.output).suffix.lower() != ".pb":
+        raise InputError(
+            "expected a name that ends in .pb; `yolov3 export` writes others", arguments.output
+        )
+    write_graph(load_model(file, model_options), arguments.kind, arguments.output)
+    return 0

@@ -1,0 +1,107 @@
+"""Flags that mean the same in every command."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from core.detection.description import DEFAULT_IOU, DEFAULT_SCORE
+from core.detection.placement import RESIZE_MODES
+from core.models.model import ModelOptions
+from core.runtimes import RUNTIMES
+from core.size import Size
+
+if TYPE_CHECKING:
+    from core.detector import Detector
+
+
+def fraction(text: str) -> float:
+    if not 0 <= (value := float(text)) <= 1:
+        raise argparse.ArgumentTypeError(f"expected a number from 0 to 1, not {text}")
+    return value
+
+
+def count(text: str) -> int:
+    if (value := int(text)) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, not {text}")
+    return value
+
+
+def add_model(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    """`--model` with the flags that complete it. Where it is optional, it defaults to None."""
+    parser.add_argument(
+        "--model",
+        metavar="FILE|NAME",
+        required=required,
+        help="a .pb, checkpoint, training run, .weights or exported model, or the name yolov3, "
+        "yolov3-tiny or yolov3-spp" + ("" if required else " (default: yolov3)"),
+    )
+    add_model_options(parser)
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what the model's own file does not say")
+    group.add_argument("--cfg", metavar="FILE", help="the Darknet .cfg of a .weights file")
+    group.add_argument("--names", metavar="FILE", help="class names, one per line")
+    group.add_argument(
+        "--anchors", metavar="LIST|FILE", help="widths and heights in network pixels: 10,13,16,30,…"
+    )
+    group.add_argument(
+        "--size",
+        type=Size.parse,
+        metavar="416|WxH",
+        help="the network's input size (default: the model's own, else 416)",
+    )
+    group.add_argument(
+        "--resize",
+        choices=RESIZE_MODES,
+        help="how pictures are fitted to that size (default: the model's own, else letterbox)",
+    )
+
+
+def model_options(arguments: argparse.Namespace) -> ModelOptions:
+    return ModelOptions(
+        arguments.cfg, arguments.names, arguments.anchors, arguments.size, arguments.resize
+    )
+
+
+def add_detector(parser: argparse.ArgumentParser, score: float = DEFAULT_SCORE) -> None:
+    """The flags that `open_detector` reads, beside those of `add_model`."""
+    parser.add_argument(
+        "--score",
+        type=fraction,
+        default=score,
+        help="keep scores above this (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--iou",
+        type=fraction,
+        default=DEFAULT_IOU,
+        help="suppress boxes of a class that overlap by more than this (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--runtime", choices=RUNTIMES, help="what runs the model (default: chosen by the file)"
+    )
+    parser.add_argument("--threads", type=count, help="processor threads (default: all)")
+
+
+def open_detector(arguments: argparse.Namespace) -> "Detector":
+    from core.detector import DEFAULT_MODEL, Detector
+
+    return Detector(
+        arguments.model or DEFAULT_MODEL,
+        score=arguments.score,
+        iou=arguments.iou,
+        runtime=arguments.runtime,
+        threads=arguments.threads,
+        **model_options(arguments)._asdict(),
+    )
+
+
+def add_data(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    parser.add_argument(
+        "--data",
+        metavar="PATH",
+        required=required,
+        help="a Darknet .data file, image list or folder, a Pascal VOC folder, a COCO .json, "
+        "or a list of `path x0,y0,x1,y1,class ...` lines",
+    )
+    parser.add_argument("--split", metavar="NAME", help="the part of the data to use, such as val")

@@ -1,0 +1,82 @@
+"""Pictures in, detections out, on whichever runtime fits the model's file."""
+
+from collections.abc import Iterable, Iterator
+
+from core.darknet.text import AnchorSource
+from core.detection.description import DEFAULT_IOU, DEFAULT_SCORE
+from core.detection.postprocess import find_objects
+from core.detection.resize import network_input
+from core.detection.result import Detections
+from core.errors import InputError
+from core.files import PathName
+from core.media.images import ImageSource, load_pixels
+from core.models.locate import locate
+from core.models.model import Model, ModelOptions
+from core.parallel import ordered_map
+from core.runtimes import open_runtime
+from core.size import Size
+
+DEFAULT_MODEL = "yolov3"
+
+
+def _threshold(name: str, value: float) -> float:
+    if not 0 <= value <= 1:
+        raise InputError(f"{name} is {value}; expected a number from 0 to 1")
+    return float(value)
+
+
+class Detector:
+    """Runs one model. Several threads may share it.
+
+    `model` is a .pb, a checkpoint, a training run, a .weights file, an exported model or an
+    official model's name. The keywords mean what the flags of `yolov3 detect` do.
+    """
+
+    def __init__(
+        self,
+        model: PathName | Model = DEFAULT_MODEL,
+        *,
+        score: float = DEFAULT_SCORE,
+        iou: float = DEFAULT_IOU,
+        runtime: str | None = None,
+        threads: int | None = None,
+        cfg: PathName | None = None,
+        names: PathName | None = None,
+        anchors: AnchorSource | None = None,
+        size: Size | int | str | None = None,
+        resize: str | None = None,
+    ) -> None:
+        self.score, self.iou = _threshold("score", score), _threshold("iou", iou)
+        source = model if isinstance(model, Model) else locate(model)
+        options = ModelOptions(cfg, names, anchors, size, resize)
+        self.runtime, self.description = open_runtime(source, options, runtime, threads)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.description.names
+
+    def detect(
+        self, image: ImageSource, *, score: float | None = None, iou: float | None = None
+    ) -> Detections:
+        """Find the objects in a file, a PIL image or an RGB array."""
+        score = self.score if score is None else _threshold("score", score)
+        iou = self.iou if iou is None else _threshold("iou", iou)
+        description, network = self.description, self.description.network
+        canvas, placement = network_input(
+            load_pixels(image), network.size, description.resize, network.channels
+        )
+        feature_maps = [maps[0] for maps in self.runtime.run(canvas[None])]
+        return find_objects(feature_maps, description, placement, score, iou)
+
+    def stream(self, images: Iterable[ImageSource]) -> Iterator[Detections]:
+        """Yield each picture's detections in order, reading only a few pictures ahead."""
+        return ordered_map(self.detect, images, workers=2)
+
+    def close(self) -> None:
+        self.runtime.close()
+
+    def __enter__(self) -> "Detector":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,102 @@
+"""What the `detections` graph has around the network: pictures in, final boxes out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow.compat.v1 as tf
+
+from core.detection.description import Description
+from core.detection.nms import distance_exponent, suppress_once
+from core.detection.placement import BORDER_GREY, Placement, place
+from core.detection.resize import LUMA
+from core.heads.arrays import TENSORFLOW
+from core.heads.decode import decode_heads
+
+
+class BatchDetections(NamedTuple):
+    """Best score first, and padded with zeros to the longest list in the batch."""
+
+    boxes: tf.Tensor
+    scores: tf.Tensor
+    classes: tf.Tensor
+    num_detections: tf.Tensor
+
+
+def network_inputs(images: tf.Tensor, description: Description) -> tuple[tf.Tensor, Placement]:
+    """From uint8 RGB `[batch, height, width, 3]` of any size to the network's input."""
+    network = description.network
+    picture = tf.shape(images, out_type=tf.int64)[2:0:-1]
+    placement = place(picture, network.size, description.resize, TENSORFLOW)
+    extent, offset = (tf.cast(pair, tf.int32)[::-1] for pair in placement[1:])
+    pixels = tf.raw_ops.ResizeBilinear(images=images, size=extent, align_corners=True)
+    if network.channels == 1:
+        pixels = tf.reduce_sum(pixels * LUMA[:, 0], axis=3, keepdims=True)
+    margins = tf.stack([offset, network.input_shape[:2] - extent - offset], axis=1)
+    canvas = tf.pad(pixels / 255, tf.pad(margins, [[1, 1], [0, 0]]), constant_values=BORDER_GREY)
+    return canvas, placement
+
+
+def _suppress(
+    boxes: tf.Tensor, groups: tf.Tensor, order: tf.Tensor, iou: tf.Tensor, exponent: float | None
+) -> tf.Tensor:
+    def once(kept: tf.Tensor, waiting: tf.Tensor) -> list[tf.Tensor]:
+        best, waiting = suppress_once(boxes, groups, waiting, iou, exponent, TENSORFLOW)
+        return [tf.concat([kept, best], axis=0), waiting]
+
+    kept, _ = tf.while_loop(
+        lambda kept, waiting: tf.size(waiting) > 0,
+        once,
+        [order[:0], order],
+        shape_invariants=[tf.TensorShape([None])] * 2,
+        back_prop=False,
+    )
+    return kept
+
+
+def _by_group_then_score(rows: tf.Tensor, groups: tf.Tensor, scores: tf.Tensor) -> tf.Tensor:
+    # TopK keeps the order of equal values, so two passes sort by both keys.
+    for key in (scores, -groups):
+        rows = tf.gather(rows, tf.math.top_k(tf.gather(key, rows), tf.size(rows)).indices)
+    return rows
+
+
+def final_detections(
+    feature_maps: Sequence[tf.Tensor],
+    description: Description,
+    placement: Placement,
+    score: tf.Tensor,
+    iou: tf.Tensor,
+) -> BatchDetections:
+    """The placement's vectors are `[2]` for the whole batch, or `[batch, 2]`."""
+    network = description.network
+    heads = [head.layer for head in network.heads]
+    boxes, confidences, probabilities = decode_heads(feature_maps, heads, list(network.size))
+    batch = tf.shape(boxes)[0]
+
+    slots = tf.where(confidences[..., 0] > score)
+    slot_scores = tf.gather_nd(confidences, slots) * tf.gather_nd(probabilities, slots)
+    passed = tf.where(slot_scores > score)
+    scores = tf.gather_nd(slot_scores, passed)
+    slots, classes = tf.gather(slots, passed[:, 0]), tf.cast(passed[:, 1], tf.int32)
+    images = tf.cast(slots[:, 0], tf.int32)
+
+    placement = Placement(
+        *(tf.gather(tf.broadcast_to(pair, [batch, 2]), images) for pair in placement)
+    )
+    fractions = placement.to_fractions(tf.gather_nd(boxes, slots), TENSORFLOW)
+    groups = images * network.classes + classes
+    order = _by_group_then_score(tf.range(tf.size(scores)), groups, scores)
+    kept = _suppress(fractions, groups, order, iou, distance_exponent(heads[-1]))
+    kept = _by_group_then_score(tf.sort(kept), images, scores)
+
+    owners = tf.gather(images, kept)
+    counts = tf.math.unsorted_segment_sum(tf.ones_like(owners), owners, batch)
+    ranks = tf.range(tf.size(kept)) - tf.gather(tf.cumsum(counts, exclusive=True), owners)
+    places = tf.stack([owners, ranks], axis=1)
+    longest = tf.maximum(tf.reduce_max(counts), 0)
+
+    def padded(values: tf.Tensor, *row_shape: int) -> tf.Tensor:
+        return tf.scatter_nd(places, tf.gather(values, kept), [batch, longest, *row_shape])
+
+    pixels = placement.to_pixels(fractions, TENSORFLOW)
+    return BatchDetections(padded(pixels, 4), padded(scores), padded(classes), counts)

@@ -1,0 +1,115 @@
+"""From a model to one GraphDef that holds its weights and its description."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from core.darknet.weights import Floats
+from core.detection.description import DEFAULT_IOU, DEFAULT_SCORE, INPUT_NAME, Description
+from core.graph.builder import build_network
+from core.graph.detections import final_detections, network_inputs
+from core.models.model import Model
+from core.models.pb_file import DESCRIPTION_ATTRIBUTE, convolution_nodes, keep_ancestors
+
+
+def _stand_in(getter: Any, name: str, shape: Sequence[int], **options: Any) -> tf.Tensor:
+    """Takes a variable's place, so that the graph stays small until the weights go in, once."""
+    return tf.placeholder(tf.float32, shape, name.rpartition("/")[2])
+
+
+def _add_constant(graph_def: tf.GraphDef, name: str, value: Floats) -> str:
+    node = graph_def.node.add(name=name, op="Const")
+    node.attr["dtype"].type = node.attr["value"].tensor.dtype = tf.float32.as_datatype_enum
+    tensor = node.attr["value"].tensor
+    tensor.tensor_shape.CopyFrom(tf.TensorShape(value.shape).as_proto())
+    tensor.tensor_content = value.astype("<f4", copy=False).tobytes()
+    return name
+
+
+def heads_graph(model: Model) -> tf.GraphDef:
+    """The bare network, with batch norm folded: `inputs` to `feature_map_1`, `feature_map_2`, ..."""
+    network = model.description.network
+    with tf.Graph().as_default() as graph:
+        inputs = tf.placeholder(tf.float32, [None, *network.input_shape], INPUT_NAME)
+        with tf.variable_scope(tf.get_variable_scope(), custom_getter=_stand_in):
+            feature_maps = build_network(network, inputs)
+        for head, feature_map in zip(network.heads, feature_maps, strict=True):
+            tf.identity(feature_map, head.name)
+
+    built = graph.as_graph_def()
+    for node in built.node:
+        if node.op == "FusedBatchNormV3":
+            node.op = "BiasAdd"
+            del node.input[2:]
+            for key in set(node.attr) - {"T", "data_format"}:
+                del node.attr[key]
+
+    # The constants come first, since some engines read a graph in one pass.
+    frozen = tf.GraphDef(versions=built.versions)
+    for conv, (parts, bias_add) in zip(model.weights, convolution_nodes(built.node), strict=True):
+        kernel, bias, _ = conv.folded()
+        for part, values in zip(parts, np.split(kernel, len(parts), axis=3), strict=True):
+            shape = graph.get_operation_by_name(part.name).inputs[1].shape
+            part.input[1] = _add_constant(frozen, f"{part.name}/kernel", values.reshape(shape))
+        bias_add.input[1] = _add_constant(frozen, f"{bias_add.name}/bias", bias)
+    frozen.node.extend(built.node)
+    keep_ancestors(frozen, (head.name for head in network.heads))
+    describe_graph(frozen, replace(model.description, kind="heads"))
+    return frozen
+
+
+def describe_graph(graph_def: tf.GraphDef, description: Description) -> None:
+    _input_node(graph_def).attr[DESCRIPTION_ATTRIBUTE].s = description.to_json().encode()
+
+
+def _input_node(graph_def: tf.GraphDef) -> tf.NodeDef:
+    return next(node for node in graph_def.node if node.name == INPUT_NAME)
+
+
+def network_stand_ins(canvas: tf.Tensor, description: Description) -> list[tf.Tensor]:
+    """Mark where `surround` will put the network, in a graph that is built around it."""
+    network = description.network
+    tf.placeholder_with_default(canvas, [None, *network.input_shape], INPUT_NAME)
+    return [
+        tf.placeholder(
+            tf.float32, [None, head.grid.height, head.grid.width, head.layer.channels], head.name
+        )
+        for head in network.heads
+    ]
+
+
+def surround(heads: tf.GraphDef, around: tf.Graph, description: Description) -> None:
+    """Add to `heads`, in place, a graph that was built on `network_stand_ins`."""
+    outer = around.as_graph_def()
+    stand_ins = {INPUT_NAME, *(head.name for head in description.network.heads)}
+    _input_node(heads).CopyFrom(_input_node(outer))
+    heads.node.extend(node for node in outer.node if node.name not in stand_ins)
+    heads.library.MergeFrom(outer.library)
+    describe_graph(heads, replace(description, kind="detections"))
+
+
+def add_detections(heads: tf.GraphDef, description: Description) -> None:
+    """Turn a graph of kind `heads` into one of kind `detections`, in place."""
+    with tf.Graph().as_default() as around:
+        images = tf.placeholder(tf.uint8, [None, None, None, 3], "images")
+        score = tf.placeholder_with_default(DEFAULT_SCORE, [], "score_threshold")
+        iou = tf.placeholder_with_default(DEFAULT_IOU, [], "iou_threshold")
+        with tf.name_scope("resize"):
+            canvas, placement = network_inputs(images, description)
+        feature_maps = network_stand_ins(canvas, description)
+        with tf.name_scope("select"):
+            found = final_detections(feature_maps, description, placement, score, iou)
+        for name, tensor in found._asdict().items():
+            tf.identity(tensor, name)
+        tf.constant(description.names, name="class_names")
+    surround(heads, around, description)
+
+
+def freeze(model: Model, kind: str = "detections") -> tf.GraphDef:
+    graph_def = heads_graph(model)
+    if kind == "detections":
+        add_detections(graph_def, model.description)
+    return graph_def

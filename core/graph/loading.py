@@ -1,0 +1,37 @@
+"""Any model that still holds its weights, into memory. Only a checkpoint needs TensorFlow."""
+
+from core.errors import InputError
+from core.models.checkpoint_files import check_parts, read_sidecar
+from core.models.darknet_files import read_darknet_model
+from core.models.locate import Format, ModelFile
+from core.models.model import NO_OPTIONS, Model, ModelOptions
+
+
+def load_model(file: ModelFile, options: ModelOptions = NO_OPTIONS) -> Model:
+    path = file.path
+    match file.format:
+        case Format.WEIGHTS:
+            return read_darknet_model(path, options)
+        case Format.CHECKPOINT:
+            check_parts(path)
+            stored = read_sidecar(path)
+            description = stored and options.apply_to_stored(stored, path)
+            from core.graph.checkpoint import read_checkpoint
+
+            return read_checkpoint(path, description, options)
+        case Format.PB | Format.SAVED_MODEL:
+            from core.models.pb_file import read_pb
+
+            graph = read_pb(file)
+            options.apply_to_stored(graph.description, path)
+            model = graph.model()
+            return Model(options.apply(model.description), model.weights)
+        case Format.CFG:
+            raise InputError(
+                "a cfg holds no weights; give the .weights file, and this as --cfg", path
+            )
+    raise InputError(
+        f"a finished {file.format.value} cannot be converted; "
+        "start from the .weights, checkpoint or .pb that it was made from",
+        path,
+    )

@@ -1,0 +1,1 @@
+"""Finding and reading models, as far as that goes without TensorFlow."""
