@@ -1,0 +1,1 @@
+"""Labelled pictures: every format read into one record type, and anchors fitted to them."""

@@ -1,0 +1,112 @@
+"""Pascal VOC's average precision, which is also `darknet detector map`'s. It needs only NumPy."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.datasets.record import LabelledImage
+from core.detection.boxes import iou
+from core.detection.result import Detections
+
+MATCH_IOU = 0.5
+
+
+class Judged(NamedTuple):
+    """One picture's detections, each a hit, a false alarm or, on a box that does not count, neither."""
+
+    image: LabelledImage
+    found: Detections
+    hit: NDArray[np.bool_]
+    false: NDArray[np.bool_]
+    found_at: NDArray[np.float32]  # for each true box, the score of its hit, or -1
+
+
+def judge(image: LabelledImage, found: Detections) -> Judged:
+    """Each detection goes to the box of its class that it overlaps most; the best score takes it."""
+    hit, excused = np.zeros((2, len(found)), bool)
+    found_at = np.full(len(image.boxes), -1, np.float32)
+    if len(found) and len(image.boxes):
+        same_class = found.class_ids[:, None] == image.class_ids
+        overlap = iou(found.boxes[:, None], image.boxes) * (same_class & ~image.crowd)
+        nearest, close = overlap.argmax(axis=1), overlap.max(axis=1) >= MATCH_IOU
+        claims = np.flatnonzero(close & image.counted[nearest])
+        claims = claims[np.argsort(-found.scores[claims], kind="stable")]
+        taken, first = np.unique(nearest[claims], return_index=True)
+        hit[claims[first]] = True
+        found_at[taken] = found.scores[claims[first]]
+        excused = close & image.difficult[nearest]
+        if image.crowd.any():
+            inside = _share_inside(found.boxes, image.boxes[image.crowd]) >= MATCH_IOU
+            excused |= (inside & same_class[:, image.crowd]).any(axis=1)
+    return Judged(image, found, hit, ~(hit | excused), found_at)
+
+
+def _share_inside(boxes: NDArray[np.float32], regions: NDArray[np.float32]) -> NDArray[np.float32]:
+    cut = np.clip(boxes[:, None], np.tile(regions[:, :2], 2), np.tile(regions[:, 2:], 2))
+    return iou(boxes[:, None], cut)
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Precision and recall as the score threshold falls past each detection."""
+
+    truths: int
+    scores: NDArray[np.float32]  # falling
+    hits: NDArray[np.int64]  # running count
+
+    @classmethod
+    def of(cls, truths: int, scores: NDArray[np.float32], hit: NDArray[np.bool_]) -> "Curve":
+        order = np.argsort(-scores, kind="stable")
+        return cls(truths, scores[order], np.cumsum(hit[order], dtype=np.int64))
+
+    @property
+    def recall(self) -> NDArray[np.float64]:
+        return self.hits / self.truths
+
+    @property
+    def precision(self) -> NDArray[np.float64]:
+        return self.hits / np.arange(1, len(self.hits) + 1)
+
+    @property
+    def envelope(self) -> NDArray[np.float64]:
+        """The best precision at each recall or beyond it."""
+        return np.maximum.accumulate(self.precision[::-1])[::-1]
+
+    @property
+    def f1(self) -> NDArray[np.float64]:
+        return 2 * self.hits / (self.truths + np.arange(1, len(self.hits) + 1))
+
+    @property
+    def all_point_ap(self) -> float:
+        return float(np.sum(np.diff(self.recall, prepend=0) * self.envelope))
+
+    @property
+    def eleven_point_ap(self) -> float:
+        # In whole numbers, because 0.1 * 3 is more than a recall of 3 / 10.
+        reached = np.searchsorted(self.hits * 10, np.arange(11) * self.truths)
+        return float(np.append(self.envelope, 0)[reached].mean())
+
+
+def class_curves(judged: Sequence[Judged]) -> dict[int, Curve]:
+    """A curve for each class that has a box to find."""
+    truths = np.bincount(np.concatenate([one.image.class_ids[one.image.counted] for one in judged]))
+    scored = np.concatenate([one.hit | one.false for one in judged])
+    hit = np.concatenate([one.hit for one in judged])[scored]
+    scores = np.concatenate([one.found.scores for one in judged])[scored]
+    class_ids = np.concatenate([one.found.class_ids for one in judged])[scored]
+    by_class = np.argsort(class_ids, kind="stable")
+    rows = np.split(by_class, np.searchsorted(class_ids[by_class], np.arange(len(truths)) + 1))
+    return {
+        class_id: Curve.of(count, scores[rows[class_id]], hit[rows[class_id]])
+        for class_id, count in enumerate(truths.tolist())
+        if count
+    }
+
+
+def mean_ap50(images: Iterable[LabelledImage], detections: Iterable[Detections]) -> float:
+    """All-point AP at IoU 0.5, over the classes that have boxes. It is 0 where none has."""
+    curves = class_curves([judge(*pair) for pair in zip(images, detections, strict=True)])
+    return sum(curve.all_point_ap for curve in curves.values()) / max(len(curves), 1)
