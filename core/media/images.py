@@ -1,19 +1,190 @@
 """Any picture as the RGB bytes that its viewer would show."""
 
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
-from core.files import PathName
+from core.errors import InputError, require_extra
+from core.files import PathName, existing_file
+from core.size import Size
 
 Pixels = NDArray[np.uint8]  # [height, width, 3], RGB
-ImageSource = PathName | Image.Image | NDArray[np.generic]
+ImageSource = PathName | Image.Image | NDArray[Any]
+
+MAX_PIXELS = 250_000_000  # the largest phone cameras give 200 million
+_HEIF_SUFFIXES = (".heic", ".heif")
+# What counts as a picture in a folder. A file that is named outright may end in anything.
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".gif"}
+    | {".bmp", ".dib", ".tif", ".tiff", ".jp2", ".j2k", ".jpx", ".tga", ".pcx", ".qoi", ".psd"}
+    | {".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".sgi", ".ras", ".dds", ".ico", *_HEIF_SUFFIXES}
+)
+
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_SIDEWAYS = (5, 6, 7, 8)
 
 
 def load_pixels(image: ImageSource) -> Pixels:
+    """Upright RGB bytes, with white behind whatever is transparent. They may be read-only."""
     if isinstance(image, np.ndarray):
-        return image.astype(np.uint8, copy=False)
+        return _from_array(image)
+    return np.asarray(load_image(image))
+
+
+def load_image(image: ImageSource) -> Image.Image:
+    """As `load_pixels`, for Pillow. An image that is already upright RGB is not copied."""
+    if isinstance(image, np.ndarray):
+        return Image.fromarray(_from_array(image))
     if isinstance(image, Image.Image):
-        return np.asarray(image.convert("RGB"))
-    with Image.open(image) as opened:
-        return load_pixels(opened)
+        with _explained(getattr(image, "filename", None)):
+            return _as_viewed(image)
+    if not isinstance(image, str | os.PathLike):
+        raise InputError(f"got {type(image).__name__}; expected a path, PIL image or NumPy array")
+    with _opened(image) as opened:
+        return _as_viewed(opened)
+
+
+def image_size(path: PathName) -> Size:
+    """The size that `load_pixels` would give, from the file's header alone."""
+    with _opened(path) as image:
+        width, height = image.size
+        return Size(height, width) if _orientation(image) in _SIDEWAYS else Size(width, height)
+
+
+def _too_large(limit: int, path: PathName | None) -> InputError:
+    return InputError(f"has more than {limit / 1e6:.0f} million pixels; shrink or tile it", path)
+
+
+@contextmanager
+def _explained(path: PathName | None) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except UnidentifiedImageError:
+        found = "empty" if path and not os.path.getsize(path) else "not a picture, or damaged"
+        raise InputError(f"{found}; expected a picture such as a JPEG or PNG", path) from None
+    except Image.DecompressionBombError:
+        raise _too_large(2 * (Image.MAX_IMAGE_PIXELS or 0), path) from None
+    except Exception as error:  # Pillow's decoders raise many kinds on damaged files
+        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise InputError(f"could not be read: {reason}", path) from error
+
+
+@contextmanager
+def _opened(path: PathName) -> Iterator[Image.Image]:
+    file = existing_file(path, "a picture")
+    if Path(path).suffix.lower() in _HEIF_SUFFIXES:
+        require_extra("heic", f"{path}: reading HEIC", "pillow_heif")
+        from pillow_heif import register_heif_opener
+
+        register_heif_opener()
+    with _explained(path), Image.open(file) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise _too_large(MAX_PIXELS, path)
+        yield image
+
+
+def _orientation(image: Image.Image) -> int:
+    if image.format == "TIFF":
+        return 1  # Pillow turns these itself
+    try:
+        # PNG's own getexif would decode the whole picture first.
+        return int(Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1))
+    except Exception:  # viewers show a picture with damaged EXIF as it is stored
+        return 1
+
+
+def _as_viewed(image: Image.Image) -> Image.Image:
+    if 0 in image.size:
+        raise InputError(f"the picture is {Size(*image.size)}; expected at least one pixel")
+    turn = _UPRIGHT.get(_orientation(image))
+    image.load()
+    image = _to_rgb(image)
+    if turn is not None:
+        image = image.transpose(turn)
+        image.info = {}  # or the next reader would turn it again
+    return image
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        image = Image.fromarray(_deep_grey_to_bytes(np.asarray(image)))
+    elif image.has_transparency_data:
+        colours = (image.convert("LA") if image.mode == "La" else image).convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(colours, mask=colours)
+    elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        from PIL import ImageCms
+
+        with suppress(ImageCms.PyCMSError):  # a damaged profile counts as none
+            screen = ImageCms.createProfile("sRGB")
+            shown = ImageCms.profileToProfile(image, io.BytesIO(profile), screen, outputMode="RGB")
+            image = shown or image
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _deep_grey_to_bytes(values: NDArray[Any]) -> Pixels:
+    """32-bit files state no white level, so take the first usual one that holds every value."""
+    if values.dtype.itemsize == 2:
+        return _scaled(values, 65535)
+    values = np.nan_to_num(values, posinf=0, neginf=0)
+    brightest = float(values.max())
+    # Resampling leaves a 0..1 picture with a few values a little above 1.
+    if values.dtype.kind == "f" and brightest < 2:
+        return _scaled(values, 1)
+    return _scaled(values, 255 if brightest <= 255 else max(brightest, 65535))
+
+
+def _scaled(values: NDArray[Any], white: float) -> Pixels:
+    levels = np.multiply(values, 255 / white, dtype=np.float32)
+    return np.rint(levels, out=levels).clip(0, 255, out=levels).astype(np.uint8)
+
+
+def _array_to_bytes(array: NDArray[Any]) -> Pixels:
+    kind = array.dtype.kind
+    if array.dtype == np.uint8:
+        return array
+    if kind == "b":
+        return _scaled(array, 1)
+    if kind == "u" and array.dtype.itemsize == 2:
+        return _scaled(array, 65535)
+    if kind not in "iuf":
+        raise InputError(f"the array holds {array.dtype}; expected uint8 from 0 to 255")
+    low, high = float(array.min()), float(array.max())
+    white = 1 if kind == "f" and high < 2 else 255
+    slack = white / 4 if kind == "f" else 0  # for the overshoot of resampling
+    if not -slack <= low <= high <= white + slack:
+        raise InputError(
+            f"the array's values run from {low:g} to {high:g}; expected 0 to 255, or floats "
+            "from 0 to 1, with no mean taken off"
+        )
+    return _scaled(array, white)
+
+
+def _from_array(array: NDArray[Any]) -> Pixels:
+    planes = array[..., None] if array.ndim == 2 else array
+    if planes.ndim != 3 or planes.shape[2] not in (1, 3, 4) or not planes.size:
+        raise InputError(
+            f"the array's shape is {array.shape}; expected one picture as [height, width, 3] in "
+            "RGB order, or as grey or RGBA"
+        )
+    pixels = _array_to_bytes(planes)
+    if pixels.shape[2] == 4:
+        return np.asarray(_to_rgb(Image.fromarray(pixels)))
+    return pixels if pixels.shape[2] == 3 else pixels.repeat(3, axis=2)
