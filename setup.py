@@ -10,6 +10,7 @@ EXTRAS = {
     "video": ["av>=14"],
     "eval": ["faster-coco-eval>=1.6", "matplotlib>=3.8"],
     "plot": ["matplotlib>=3.8"],
+    "heic": ["pillow-heif>=0.18"],
     "litert": ["ai-edge-litert>=1.2"],
     "onnx": ["tf2onnx>=1.17", "onnxruntime>=1.20"],
     "openvino": ["openvino>=2025.0"],
@@ -32,7 +33,7 @@ setup(
     install_requires=[
         "tensorflow>=2.18",
         "numpy>=1.26",
-        "pillow>=10.3",
+        "pillow>=11",
         "tqdm>=4.60",
         "protobuf>=4.25",
     ],

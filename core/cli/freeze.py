@@ -39,6 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def write_graph(model: Model, kind: str, output: str) -> None:
+    if kind == "detections":
+        model.description.require_picture_input()
     from core.graph.freeze import freeze
 
     write_whole(output, freeze(model, kind).SerializeToString())

@@ -1,7 +1,7 @@
 """Darknet's .cfg files, to layer records and back."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from core.darknet import layers as records
@@ -108,7 +108,7 @@ def _scale_channels(section: Section, position: int) -> Layer:
 
 
 def _upsample(section: Section, position: int) -> Layer:
-    return records.Upsample(section.integer("stride", 2), section.number("scale", 1.0))
+    return records.Upsample(section.integer("stride", 2), section.factor("scale", 1.0))
 
 
 def _softmax(section: Section, position: int) -> Layer:
@@ -133,10 +133,10 @@ def _yolo(section: Section, position: int) -> Layer:
         classes=section.integer("classes", 20),
         anchors=anchors,
         mask=mask,
-        scale_x_y=section.number("scale_x_y", 1.0),
+        scale_x_y=section.factor("scale_x_y", 1.0),
         new_coords=section.flag("new_coords"),
         nms_kind=section.choice("nms_kind", "default", NMS_KINDS),
-        beta_nms=section.number("beta_nms", 0.6),
+        beta_nms=section.factor("beta_nms", 0.6),
     )
 
 
@@ -176,6 +176,19 @@ def _layer(section: Section, position: int) -> Layer:
     return replace(layer, line=section.line, training=training)
 
 
+def _refuse_reads_of_outputs(layers: Sequence[Layer], source: str) -> None:
+    """Darknet would pass on decoded values there, which our graphs never compute."""
+    for position, layer in enumerate(layers):
+        for read in (layers[index] for index in layer.inputs(position) if index >= 0):
+            if isinstance(read, records.Yolo | records.Softmax):
+                raise InputError(
+                    f"reading the output of the [{section_name(read)}] at line {read.line} is not "
+                    "supported; route from the layer before it",
+                    source,
+                    layer.line,
+                )
+
+
 def parse_cfg(text: str, source: str = "the cfg") -> Network:
     sections = read_sections(text, source)
     if not sections or sections[0].name not in ("net", "network"):
@@ -187,9 +200,7 @@ def parse_cfg(text: str, source: str = "the cfg") -> Network:
     size = Size(net.integer("width", DEFAULT_SIDE), net.integer("height", DEFAULT_SIDE))
     channels = net.integer("channels", 3)
     layers = tuple(_layer(section, position) for position, section in enumerate(rest))
-    for layer in layers[:-1]:
-        if isinstance(layer, records.Softmax):
-            raise InputError("[softmax] is only supported as the last layer", source, layer.line)
+    _refuse_reads_of_outputs(layers, source)
     return Network(size, channels, layers, net.unread, source)
 
 

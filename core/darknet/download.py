@@ -75,5 +75,6 @@ def official_weights(name: str) -> Path:
                 return target
             failures.append(f"{url} ({failure or 'wrong sha256'})")
         raise InputError(
-            f"could not download {name}; get it from {' or '.join(failures)}, and save it as {target}"
+            f"could not download {name}; get it from {' or '.join(failures)}, "
+            f"and save it as {target}"
         )

@@ -1,6 +1,6 @@
 """One record per kind of Darknet layer. Each knows the shape that it gives.
 
-References to other layers are absolute indices. A record raises ValueError for inputs that do not fit.
+References to other layers are absolute indices. Inputs that do not fit raise ValueError.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,6 +11,7 @@ ACTIVATIONS = ("leaky", "linear", "relu", "logistic", "mish", "swish")
 NMS_KINDS = ("default", "greedynms", "diounms")
 BATCH_NORM_EPSILON = 1e-5
 LEAKY_SLOPE = 0.1
+MAX_WINDOW = 512
 
 Anchors = tuple[tuple[float, float], ...]
 
@@ -30,11 +31,17 @@ class Layer:
     # The section's keys that only matter in training, as written.
     training: Mapping[str, str] = field(default_factory=dict, compare=False)
 
+    def inputs(self, position: int) -> tuple[int, ...]:
+        """The layers that this one reads when it stands at `position`; -1 is the picture."""
+        return (position - 1,)
+
     def shape(self, previous: Shape, earlier: Sequence[Shape]) -> Shape:
         return previous
 
 
 def _slide(over: Shape, size: int, stride: int, total_padding: int, channels: int) -> Shape:
+    if max(size, stride, total_padding) > MAX_WINDOW:
+        raise ValueError(f"size, stride or padding is past the limit of {MAX_WINDOW}")
     height, width = ((side + total_padding - size) // stride + 1 for side in over[:2])
     if min(height, width) < 1:
         raise ValueError(f"a window of {size} does not fit its input of {over}")
@@ -96,6 +103,9 @@ class Route(Layer):
     groups: int = 1
     group_id: int = 0
 
+    def inputs(self, position: int) -> tuple[int, ...]:
+        return self.sources
+
     def shape(self, previous: Shape, earlier: Sequence[Shape]) -> Shape:
         parts = [earlier[source] for source in self.sources]
         _require_same_area(parts)
@@ -109,6 +119,9 @@ class Shortcut(Layer):
     sources: tuple[int, ...]
     activation: str = "linear"
 
+    def inputs(self, position: int) -> tuple[int, ...]:
+        return (position - 1, *self.sources)
+
     def shape(self, previous: Shape, earlier: Sequence[Shape]) -> Shape:
         _require_same_area([previous, *(earlier[source] for source in self.sources)])
         return previous
@@ -118,6 +131,9 @@ class Shortcut(Layer):
 class ScaleChannels(Layer):
     source: int
     activation: str = "linear"
+
+    def inputs(self, position: int) -> tuple[int, ...]:
+        return (position - 1, self.source)
 
     def shape(self, previous: Shape, earlier: Sequence[Shape]) -> Shape:
         scaled = earlier[self.source]

@@ -11,6 +11,7 @@ from core.files import numbered_lines
 # A semicolon before a number separates; anywhere else it opens a comment.
 _COMMENT = re.compile(r"#.*|^;.*|;(?!\s*[-.\d]).*")
 _LARGEST_INTEGER = 10**9
+_LARGEST_FACTOR = 1000
 
 
 @dataclass
@@ -41,8 +42,11 @@ class Section:
                 raise self.error(f"{key}: expected a whole number below 10^9, not {value:g}", key)
         return [int(value) for value in values]
 
-    def number(self, key: str, default: float) -> float:
-        return self.numbers(self._single(key))[0] if key in self.unread else default
+    def factor(self, key: str, default: float) -> float:
+        value = self.numbers(self._single(key))[0] if key in self.unread else default
+        if not 0 <= value <= _LARGEST_FACTOR:
+            raise self.error(f"{key}={value:g}: expected 0 to {_LARGEST_FACTOR}", key)
+        return value
 
     def integer(self, key: str, default: int | None = None, least: int = 1) -> int:
         if key not in self.unread and default is not None:

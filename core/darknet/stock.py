@@ -150,7 +150,7 @@ def stock_name(network: Network) -> str | None:
     """The official model with this topology, whatever the classes, anchors and size."""
     for name in STOCK_MODELS:
         stock = stock_network(name)
-        if len(stock.layers) == len(network.layers) and network.classes:
-            if _topology(stock.with_classes(network.classes)) == _topology(network):
-                return name
+        may_match = len(stock.layers) == len(network.layers) and network.classes
+        if may_match and _topology(stock.with_classes(network.classes)) == _topology(network):
+            return name
     return None

@@ -73,7 +73,7 @@ def read_anchors(source: AnchorSource) -> Anchors:
         try:
             values += parse_numbers(line) if line and not is_title else []
         except ValueError as error:
-            raise InputError(str(error), file or "--anchors", file and number or None) from None
+            raise InputError(str(error), file or "--anchors", number if file else None) from None
     try:
         anchors = pair_anchors(values)
         if max(values) < _LARGEST_GRID and any(value % 1 or value < 2 for value in values):

@@ -109,6 +109,14 @@ def leading_convolutions(file: WeightsFile, network: Network) -> int | None:
     return totals.index(file.floats) + 1 if file.floats in totals else None
 
 
+def recognise_backbone(file: WeightsFile) -> tuple[str, int] | None:
+    """The stock model whose first convolutions give this very size, and how many they are."""
+    for name in STOCK_MODELS:
+        if held := leading_convolutions(file, stock_network(name)):
+            return name, held
+    return None
+
+
 def counted_classes(classes: int) -> str:
     return "1 class" if classes == 1 else f"{classes} classes"
 

@@ -41,6 +41,17 @@ class Description:
             if value not in allowed:
                 raise InputError(f"{name} is {value!r}; expected {' or '.join(allowed)}")
 
+        if self.kind == "detections":
+            self.require_picture_input()
+
+    def require_picture_input(self) -> None:
+        if (channels := self.network.channels) not in (1, 3):
+            raise InputError(
+                f"takes {channels} channels, and pictures give 1 or 3; freeze it with --kind heads "
+                "and feed it your own arrays",
+                self.network.source,
+            )
+
     def to_json(self) -> str:
         network = self.network
         last = network.heads[-1].layer

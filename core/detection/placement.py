@@ -32,7 +32,7 @@ def _per_corner(pair: Array, ops: ArrayOps) -> Array:
 
 
 def place(picture: Array, network: Size, resize: str, ops: ArrayOps = NUMPY) -> Placement:
-    """Place a picture of `[width, height]` (int64) as Darknet does: sizes and margins are floored."""
+    """Place a picture of `[width, height]` (int64) as Darknet does, flooring all sizes."""
     canvas = np.array(network, np.int64)
     extent = canvas
     if resize == "letterbox":

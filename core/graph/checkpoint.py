@@ -1,7 +1,11 @@
 """Weights into variables and checkpoints, and back out."""
 
-from collections.abc import Mapping, Sequence
+import re
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import tensorflow.compat.v1 as tf
 
@@ -13,7 +17,8 @@ from core.errors import InputError
 from core.files import PathName, staged_files
 from core.graph.builder import build_network
 from core.models.checkpoint_files import sidecar_path, variable_names
-from core.models.darknet_files import stock_for
+from core.models.darknet_files import note_stock_reading, stock_for
+from core.models.locate import Format, ModelFile
 from core.models.model import Model, ModelOptions, describe_network
 
 _FIRST_KERNEL = "darknet-53/Conv/weights"
@@ -49,13 +54,24 @@ def write_checkpoint(model: Model, prefix: PathName) -> None:
         with staged_files(prefix) as stage:
             sidecar_path(stage).write_text(model.description.to_json(), encoding="utf-8")
             try:
-                # The plain name keeps TensorFlow from reading `[` or `*` in it as a pattern.
-                plain = stage.with_name("_")
-                tf.train.Saver().save(session, str(plain), write_state=False)
+                tf.train.Saver().save(session, str(stage), write_state=False)
             except tf.errors.OpError as error:
                 raise OSError(error.message.rpartition("; ")[2].splitlines()[0]) from error
-            for part in list(stage.parent.glob("_.*")):
-                part.rename(f"{stage}{part.name[1:]}")
+
+
+@contextmanager
+def open_checkpoint(prefix: Path) -> Iterator[Any]:
+    """Yield TensorFlow's reader of the checkpoint, and turn its complaints into ours."""
+    with tempfile.TemporaryDirectory() as links:
+        path = prefix
+        if re.search(r"[\[*?]", str(prefix)):  # TensorFlow would take the path for a pattern
+            path = Path(links, "checkpoint")
+            for part in ModelFile(Format.CHECKPOINT, prefix).files:
+                Path(f"{path}{part.name.removeprefix(prefix.name)}").symlink_to(part.resolve())
+        try:
+            yield tf.train.NewCheckpointReader(str(path))
+        except (tf.errors.OpError, IndexError, RuntimeError):
+            raise InputError("is cut short or damaged; make or copy it again", prefix) from None
 
 
 def _outer_scope(shapes: Mapping[str, Sequence[int]], prefix: Path) -> str | None:
@@ -85,13 +101,14 @@ def _undescribed_network(
 
 def read_checkpoint(prefix: Path, description: Description | None, options: ModelOptions) -> Model:
     """Read our own checkpoint or, with no description, one of an old slim port's."""
-    try:
-        reader = tf.train.NewCheckpointReader(str(prefix))
+    with open_checkpoint(prefix) as reader:
         shapes = reader.get_variable_to_shape_map()
         outer = _outer_scope(shapes, prefix)
         if description is None:
             network = _undescribed_network(shapes, outer, options, prefix)
             description = options.apply(describe_network(network))
+            if options.cfg is None:
+                note_stock_reading(network, options)
         network = description.network
         weights = []
         for conv, names in zip(network.convolutions, variable_names(network, outer), strict=True):
@@ -111,6 +128,4 @@ def read_checkpoint(prefix: Path, description: Description | None, options: Mode
             )
             if fault := weights[-1].fault:
                 raise InputError(f"{names[0]} holds {fault}; use an earlier checkpoint", prefix)
-    except (tf.errors.OpError, IndexError, RuntimeError):
-        raise InputError("is cut short or damaged; make or copy it again", prefix) from None
     return Model(description, weights)

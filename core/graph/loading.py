@@ -1,5 +1,6 @@
 """Any model that still holds its weights, into memory. Only a checkpoint needs TensorFlow."""
 
+from core.detection.description import Description
 from core.errors import InputError
 from core.models.checkpoint_files import check_parts, read_sidecar
 from core.models.darknet_files import read_darknet_model
@@ -35,3 +36,10 @@ def load_model(file: ModelFile, options: ModelOptions = NO_OPTIONS) -> Model:
         "start from the .weights, checkpoint or .pb that it was made from",
         path,
     )
+
+
+def describe_model(file: ModelFile) -> Description:
+    """What a frozen or exported model says about itself."""
+    from core.models.pb_file import read_pb
+
+    return read_pb(file).description

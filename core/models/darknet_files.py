@@ -17,10 +17,10 @@ from core.darknet.stock import (
 from core.darknet.weights import (
     WeightsFile,
     counted_classes,
-    leading_convolutions,
     open_weights,
     read_weights,
     recognise,
+    recognise_backbone,
 )
 from core.detection.description import FORMAT_VERSION, Description, check_format_version
 from core.errors import InputError
@@ -57,46 +57,39 @@ def stock_for(name: str, classes: int, options: ModelOptions, file: Path) -> Net
     if options.anchors is None and classes != COCO_CLASSES:
         raise InputError(
             f"fits {name} with {counted_classes(classes)}, but does not hold its anchors, and "
-            "guessed ones give wrong boxes; add the --cfg or the --anchors that it was trained with",
+            "guessed ones give wrong boxes; add the --cfg or the --anchors of its training",
             file,
         )
-    network = stock_network(name).with_classes(classes)
+    return stock_network(name).with_classes(classes)
+
+
+def note_stock_reading(network: Network, options: ModelOptions) -> None:
     masks = " / ".join(",".join(map(str, head.layer.mask)) for head in network.heads)
     anchors = "COCO's anchors" if options.anchors is None else "the given anchors"
-    log.info(
-        "note: read as %s with %s, %s and masks %s", name, counted_classes(classes), anchors, masks
-    )
-    return network
+    classes = counted_classes(network.classes)
+    log.info("note: read as %s with %s, %s and masks %s", network.source, classes, anchors, masks)
 
 
 def _unknown(file: WeightsFile) -> InputError:
-    for name in STOCK_MODELS:
-        if held := leading_convolutions(file, stock_network(name)):
-            return InputError(
-                f"holds only the first {held} convolutions of {name}, so it is cut short or a "
-                "backbone for `yolov3 train`",
-                file.path,
-            )
+    if backbone := recognise_backbone(file):
+        return InputError(
+            f"holds only the first {backbone[1]} convolutions of {backbone[0]}, so it is cut short "
+            "or a backbone for `yolov3 train`",
+            file.path,
+        )
     beside = file.path.with_suffix(".cfg")
+    cfg = beside if beside.is_file() else "with its cfg"
     return InputError(
         f"its {file.floats:,} floats fit none of {', '.join(STOCK_MODELS)}: it is another model, "
-        f"or cut short; add --cfg {beside if beside.is_file() else 'with its cfg'}, or copy it again",
+        f"or cut short; add --cfg {cfg}, or copy it again",
         file.path,
     )
 
 
 def network_for(file: WeightsFile, options: ModelOptions) -> Network:
-    is_official_tiny = is_official(file.path, "yolov3-tiny")
     if options.cfg is not None:
-        network = read_cfg(options.cfg)
-        masks = [head.layer.mask for head in network.heads]
-        if is_official_tiny and network.floats == file.floats and OFFICIAL_TINY_MASK not in masks:
-            log.warning(
-                "note: using the cfg as written, but the official tiny weights were trained with "
-                "second mask 1,2,3 and are more accurate with it; leave out --cfg to get that"
-            )
-        return network
-    if is_official_tiny:
+        return read_cfg(options.cfg)
+    if is_official(file.path, "yolov3-tiny"):
         return official_tiny_network()
     if stock := recognise(file):
         return stock_for(*stock, options, file.path)
@@ -108,4 +101,15 @@ def read_darknet_model(path: Path, options: ModelOptions) -> Model:
     options = complete_options(path, options)
     network = network_for(file, options)
     weights = read_weights(file, network)
-    return Model(options.apply(describe_network(network)), weights)
+    description = options.apply(describe_network(network))
+
+    # Notes come last, so that a refusal stands alone.
+    if all(head.layer.mask != OFFICIAL_TINY_MASK for head in network.heads):
+        if options.cfg is None:
+            note_stock_reading(network, options)
+        elif is_official(path, "yolov3-tiny"):
+            log.warning(
+                "note: using the cfg as written, but the official tiny weights were trained with "
+                "second mask 1,2,3 and are more accurate with it; leave out --cfg to get that"
+            )
+    return Model(description, weights)

@@ -1,0 +1,181 @@
+"""`yolov3 inspect`"""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import replace
+
+from core.cli import options
+from core.cli.tables import format_table
+from core.darknet import layers
+from core.darknet.cfg import read_cfg, section_name
+from core.darknet.network import Network
+from core.darknet.stock import COCO_CLASSES, stock_name, stock_network
+from core.darknet.text import format_anchors
+from core.darknet.weights import (
+    ConvWeights,
+    open_weights,
+    read_convolutions,
+    read_weights,
+    recognise,
+    recognise_backbone,
+)
+from core.detection.description import DEFAULT_IOU, DEFAULT_SCORE, INPUT_NAME, Description
+from core.graph.loading import describe_model, load_model
+from core.models.checkpoint_files import variable_names
+from core.models.darknet_files import complete_options, network_for
+from core.models.locate import Format, ModelFile, locate
+from core.models.model import ModelOptions, describe_network
+from core.size import Size
+
+EXAMPLE = "yolov3 inspect yolov3.cfg --size 416 --layers"
+
+Facts = list[tuple[str, str]]
+_NAMES_SHOWN = 100
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a .cfg, .weights, checkpoint or export")
+    parser.add_argument(
+        "--layers", action="store_true", help="add a table of layers with parameters and FLOPs"
+    )
+    options.add_model_options(parser)
+
+
+def _network_facts(network: Network) -> Facts:
+    kind = stock_name(network) or ("a detector" if network.heads else "a classifier or backbone")
+    return [
+        (
+            "network",
+            f"{kind}, {len(network.layers)} layers, {len(network.convolutions)} convolutions",
+        ),
+        ("input", str(network.input_shape)),
+        ("parameters", f"{network.floats:,}"),
+        ("work", f"{network.flops / 1e9:.2f} BFLOPs"),
+    ]
+
+
+def _detector_facts(description: Description) -> Facts:
+    network, names = description.network, description.names
+    shown = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
+    last = network.heads[-1].layer
+    facts = [("classes", f"{len(names)}: {shown}"), ("anchors", format_anchors(last.anchors))]
+    for number, (_, layer, grid) in enumerate(network.heads, start=1):
+        parts = [f"mask {','.join(map(str, layer.mask))}", f"grid {grid}"]
+        parts += [f"anchors {format_anchors(layer.own_anchors)}"]
+        parts += [f"scale_x_y {layer.scale_x_y:g}"] * (layer.scale_x_y != 1)
+        parts += ["new_coords"] * layer.new_coords
+        facts.append((f"head {number}", "; ".join(parts)))
+    return [*facts, ("resize", description.resize), ("nms", last.nms_kind)]
+
+
+def _tensor_table(description: Description) -> str:
+    network = description.network
+    colours = "grey" if network.channels == 1 else "RGB"
+    rows = [("in", INPUT_NAME, "float32", ("batch", *network.input_shape), f"{colours}, 0..1")]
+    for name, layer, grid in network.heads:
+        shape = ("batch", grid.height, grid.width, layer.channels)
+        rows.append(("out", name, "float32", shape, "0..1" if layer.new_coords else "logits"))
+    around = [
+        ("in", "images", "uint8", ("batch", "height", "width", 3), "RGB, 0..255, any size"),
+        ("in", "score_threshold", "float32", (), f"0..1, optional ({DEFAULT_SCORE})"),
+        ("in", "iou_threshold", "float32", (), f"0..1, optional ({DEFAULT_IOU})"),
+        ("out", "boxes", "float32", ("batch", "n", 4), "x0, y0, x1, y1 in the picture's pixels"),
+        ("out", "scores", "float32", ("batch", "n"), "0..1, falling"),
+        ("out", "classes", "int32", ("batch", "n"), f"0..{network.classes - 1}"),
+        ("out", "num_detections", "int32", ("batch",), "0..n; later rows are padding"),
+    ]
+    return format_table(
+        ("", "tensor", "type", "shape", "values"),
+        [
+            (side, name, dtype, f"[{', '.join(map(str, shape))}]", values)
+            for side, name, dtype, shape, values in (
+                around if description.kind == "detections" else rows
+            )
+        ],
+    )
+
+
+def _detail(layer: layers.Layer) -> str:
+    match layer:
+        case layers.Convolutional():
+            groups = f" groups {layer.groups}" * (layer.groups > 1)
+            norm = " bn" * layer.batch_normalize
+            return f"{layer.size}x{layer.size}/{layer.stride}{groups}{norm} {layer.activation}"
+        case layers.Maxpool():
+            return f"{layer.size}x{layer.size}/{layer.stride}"
+        case layers.Upsample():
+            return f"x{layer.stride}"
+        case layers.Route() | layers.Shortcut():
+            return f"from {','.join(map(str, layer.sources))}"
+        case layers.ScaleChannels():
+            return f"from {layer.source}"
+        case layers.Yolo():
+            return f"mask {','.join(map(str, layer.mask))}"
+    return ""
+
+
+def _layer_table(network: Network, weights: Sequence[ConvWeights]) -> str:
+    rows: list[list[object]] = [
+        [position, section_name(layer), _detail(layer), shape, "", "", "", ""]
+        for position, (layer, shape) in enumerate(zip(network.layers, network.shapes, strict=True))
+    ]
+    for conv, names in zip(network.convolutions, variable_names(network), strict=True):
+        rows[conv.position][4:7] = f"{conv.floats:,}", f"{conv.flops / 1e9:.3f}", names[0]
+    for conv, (kernel, *_) in zip(network.convolutions, weights, strict=False):
+        rows[conv.position][7] = f"{kernel.min():.3g}..{kernel.max():.3g}"
+    titles = ("", "layer", "", "output", "parameters", "BFLOPs", "variable")
+    return format_table((*titles, "values" if weights else ""), rows, right=(0, 3, 4, 5))
+
+
+def _read_darknet(
+    file: ModelFile, given: ModelOptions, facts: Facts
+) -> tuple[Network, Sequence[ConvWeights], ModelOptions | None]:
+    """The options are None where the file says too little to describe a detector."""
+    if file.format is Format.CFG:
+        return read_cfg(file.path), [], given
+    header = open_weights(file.path)
+    version = ".".join(map(str, header.version))
+    facts.append(("header", f"version {version}, trained on {header.images_seen:,} images"))
+    given = complete_options(file.path, given)
+    stock, backbone = recognise(header), recognise_backbone(header)
+    if given.cfg is None and given.anchors is None and stock and stock[1] != COCO_CLASSES:
+        facts += [("classes", str(stock[1])), ("anchors", "unknown; add --cfg or --anchors")]
+        network = stock_network(stock[0]).with_classes(stock[1])
+        return network, read_weights(header, network), None
+    if given.cfg is None and backbone and not stock:
+        whole = stock_network(backbone[0])
+        held = whole.convolutions[: backbone[1]]
+        facts.append(("holds", f"only the first {len(held)} convolutions of {backbone[0]}"))
+        network = replace(whole, layers=whole.layers[: held[-1].position + 1])
+        return network, read_convolutions(header, held), None
+    network = network_for(header, given)
+    return network, read_weights(header, network), given
+
+
+def run(arguments: argparse.Namespace) -> int:
+    file, given = locate(arguments.file), options.model_options(arguments)
+    facts: Facts = [("file", f"{file.path} ({file.format.value})")]
+    weights: Sequence[ConvWeights] = []
+    description: Description | None
+    if file.format in (Format.CFG, Format.WEIGHTS):
+        network, weights, complete = _read_darknet(file, given, facts)
+        network = network.with_size(Size.parse(given.size or network.size))
+        description = (
+            complete.apply(describe_network(network)) if complete and network.heads else None
+        )
+    elif file.format is Format.CHECKPOINT:
+        model = load_model(file, given)
+        description, weights = model.description, model.weights
+    else:
+        description = given.apply_to_stored(describe_model(file), file.path)
+        tuned = ", tuned for the CPU" * description.tuned
+        facts.append(("graph", f"{description.kind}, {description.precision}{tuned}"))
+
+    network = description.network if description else network
+    facts += _network_facts(network) + (_detector_facts(description) if description else [])
+    print(format_table((), facts))
+    if description:
+        print(f"\n{_tensor_table(description)}")
+    if arguments.layers:
+        print(f"\n{_layer_table(network, weights)}")
+    return 0
