@@ -104,3 +104,22 @@ def assert_matches_darknet(records, run, image_size, description, threshold=0.25
             assert expected["score"] <= threshold + 0.01, f"{run['image']}: missing {expected}"
     extra = [found for found in unmatched if found["score"] > threshold + 0.01]
     assert not extra, f"{run['image']}: extra {extra}"
+
+
+def load_graph(graph_def):
+    """A session on the graph, as a user who has nothing but TensorFlow would open it."""
+    import tensorflow.compat.v1 as tf
+
+    with tf.Graph().as_default() as graph:
+        tf.import_graph_def(graph_def, name="")
+    return tf.Session(graph=graph)
+
+
+def run_detections(session, images, **thresholds):
+    """Each picture's rows from a graph of kind `detections`, in the form of `records()`."""
+    feeds = {f"{name}:0": value for name, value in {"images": images, **thresholds}.items()}
+    outputs = session.run(["classes:0", "scores:0", "boxes:0", "num_detections:0"], feeds)
+    return [
+        [{"class_id": classes[n], "score": scores[n], "box": boxes[n]} for n in range(count)]
+        for classes, scores, boxes, count in zip(*outputs, strict=True)
+    ]
