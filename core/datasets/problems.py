@@ -10,7 +10,7 @@ MOST_COUNTED = 1000
 
 class Problems:
     def __init__(self, source: PathName) -> None:
-        self._source = source
+        self.source = source
         self._found: list[InputError] = []
 
     def add(self, problem: str, file: PathName, line: int | None = None) -> None:
@@ -29,4 +29,4 @@ class Problems:
             total = f"{count} or more" if count >= MOST_COUNTED else count
             shown = f"; the first {MOST_LISTED}" if count > MOST_LISTED else ""
             listing = "".join(f"\n  {error}" for error in self._found[:MOST_LISTED])
-            raise InputError(f"{total} problems{shown}:{listing}", self._source)
+            raise InputError(f"{total} problems{shown}:{listing}", self.source)
