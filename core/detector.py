@@ -40,6 +40,7 @@ class Detector:
         iou: float = DEFAULT_IOU,
         runtime: str | None = None,
         threads: int | None = None,
+        tune: bool = True,
         cfg: PathName | None = None,
         names: PathName | None = None,
         anchors: AnchorSource | None = None,
@@ -49,7 +50,7 @@ class Detector:
         self.score, self.iou = _threshold("score", score), _threshold("iou", iou)
         source = model if isinstance(model, Model) else locate(model)
         options = ModelOptions(cfg, names, anchors, size, resize)
-        self.runtime, self.description = open_runtime(source, options, runtime, threads)
+        self.runtime, self.description = open_runtime(source, options, runtime, threads, tune)
 
     @property
     def names(self) -> tuple[str, ...]:

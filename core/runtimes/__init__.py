@@ -4,10 +4,12 @@ from typing import Protocol
 
 from core.darknet.weights import Floats
 from core.detection.description import Description
-from core.errors import InputError
+from core.errors import InputError, require_extra
 from core.graph.loading import load_model
+from core.models.graph_def import Graph
 from core.models.locate import Format, ModelFile
 from core.models.model import Model, ModelOptions
+from core.models.pb_file import read_pb
 
 RUNTIMES = ("tensorflow", "openvino", "onnxruntime", "litert")
 
@@ -19,27 +21,40 @@ class Runtime(Protocol):
     def close(self) -> None: ...
 
 
-def open_runtime(
-    source: ModelFile | Model, options: ModelOptions, runtime: str | None, threads: int | None
-) -> tuple[Runtime, Description]:
-    if runtime not in (None, "tensorflow"):
-        raise InputError(f"{runtime} cannot run this model")
+def _network_graph(source: ModelFile | Model, options: ModelOptions) -> tuple[Graph, Description]:
+    """Only a frozen graph at its own size comes without TensorFlow."""
     if isinstance(source, ModelFile) and source.format in (Format.PB, Format.SAVED_MODEL):
-        from core.models.pb_file import read_pb
-
         stored = read_pb(source)
         description = options.apply_to_stored(stored.description, source.path)
         if description.network.size == stored.description.network.size:
-            from core.runtimes.tensorflow import TensorFlowRuntime
-
-            graph = stored.heads.SerializeToString()
-            return TensorFlowRuntime(graph, description, threads), description
+            return stored.heads, description
     if isinstance(source, ModelFile):
         model = load_model(source, options)
     else:
         model = Model(options.apply(source.description), source.weights)
     from core.graph.freeze import heads_graph
+    from core.graph.tuning import from_graph_def
+
+    return from_graph_def(heads_graph(model), model.description), model.description
+
+
+def open_runtime(
+    source: ModelFile | Model,
+    options: ModelOptions,
+    runtime: str | None,
+    threads: int | None,
+    tune: bool = True,
+) -> tuple[Runtime, Description]:
+    if runtime not in (None, "tensorflow", "openvino"):
+        raise InputError(f"{runtime} cannot run this model")
+    if runtime == "openvino":
+        require_extra("openvino", "--runtime openvino", "openvino")
+    graph, description = _network_graph(source, options)
+    tune = tune and description.precision == "float32" and not description.tuned
+    if runtime == "openvino":
+        from core.runtimes.openvino import OpenVinoRuntime
+
+        return OpenVinoRuntime.from_graph(graph, description, threads, tune), description
     from core.runtimes.tensorflow import TensorFlowRuntime
 
-    graph = heads_graph(model).SerializeToString()
-    return TensorFlowRuntime(graph, model.description, threads), model.description
+    return TensorFlowRuntime(graph, description, threads, tune), description

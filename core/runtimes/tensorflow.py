@@ -1,21 +1,80 @@
 """Running a frozen graph in a TensorFlow session."""
 
+from dataclasses import replace
+
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 from core.darknet.weights import Floats
 from core.detection.description import INPUT_NAME, Description
+from core.graph.tuning import to_graph_def
+from core.models.graph_def import Graph, Node
+from core.rewrites import tune as rewrites
+from core.runtimes.batches import picture_by_picture
+
+
+def _processor_config(threads: int | None) -> tf.ConfigProto:
+    # The layers form a chain, so the caller's own thread may as well start each of them.
+    config = tf.ConfigProto(
+        intra_op_parallelism_threads=threads or 0, inter_op_parallelism_threads=-1
+    )
+    # Each optimiser copies the weights, and only the one that fuses activations finds work.
+    config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
+    optimisers = config.graph_options.rewrite_options
+    optimisers.optimizers.append("remap")
+    optimisers.meta_optimizer_iterations = optimisers.ONE
+    return config
+
+
+def _into_variables(graph: Graph) -> tuple[list[Node], dict[str, Floats]]:
+    """Turn Winograd kernels into variables `NAME/variable`, which `NAME/assign` sets to `NAME/fed`.
+
+    A variable adopts the array that it is fed, where a constant is copied several times over.
+    """
+    kernels = {node.input[1] for node in graph.values() if node.op == "BatchMatMulV2"}
+    nodes, values = [], {}
+    for name, node in graph.items():
+        if name not in kernels:
+            nodes.append(node)
+            continue
+        value = values[name] = node.attr["value"]
+        variable, fed = f"{name}/variable", f"{name}/fed"
+        dtype, shape = {"dtype": value.dtype}, {"shape": list(value.shape)}
+        nodes += [
+            Node(variable, "VarHandleOp", attr={**dtype, **shape, "shared_name": variable}),
+            Node(fed, "Placeholder", attr={**dtype, **shape}),
+            Node(f"{name}/assign", "AssignVariableOp", (variable, fed), dtype),
+            Node(name, "ReadVariableOp", (variable,), dtype),
+        ]
+    return nodes, values
 
 
 class TensorFlowRuntime:
-    def __init__(self, heads_graph: bytes, description: Description, threads: int | None) -> None:
-        with tf.Graph().as_default() as graph:
-            tf.import_graph_def(tf.GraphDef.FromString(heads_graph), name="")
-        config = tf.ConfigProto(intra_op_parallelism_threads=threads or 0)
-        self._session = tf.Session(graph=graph, config=config)
-        self._outputs = [f"{head.name}:0" for head in description.network.heads]
+    def __init__(
+        self, graph: Graph, description: Description, threads: int | None, tune: bool
+    ) -> None:
+        network = description.network
+        on_gpu = bool(tf.config.get_visible_devices("GPU"))
+        self._one_picture = tune and not on_gpu
+        if self._one_picture:
+            graph = rewrites.tune(graph, network, rewrites.TENSORFLOW)
+            attr = {"dtype": np.dtype(np.float32), "shape": [1, *network.input_shape]}
+            graph[INPUT_NAME] = replace(graph[INPUT_NAME], attr=attr)
+        nodes, kernels = _into_variables(graph)
+        with tf.Graph().as_default() as imported:
+            tf.import_graph_def(to_graph_def(nodes), name="")
+        config = _processor_config(threads)
+        if on_gpu:
+            config = tf.ConfigProto(intra_op_parallelism_threads=threads or 0)
+        self._session = tf.Session(graph=imported, config=config)
+        if kernels:
+            feeds = {f"{name}/fed:0": value for name, value in kernels.items()}
+            self._session.run([f"{name}/assign" for name in kernels], feeds)
+        outputs = [f"{head.name}:0" for head in network.heads]
+        self._run = self._session.make_callable(outputs, [f"{INPUT_NAME}:0"])
 
     def run(self, batch: Floats) -> list[Floats]:
-        return list(self._session.run(self._outputs, {f"{INPUT_NAME}:0": batch}))
+        return picture_by_picture(self._run, batch) if self._one_picture else self._run(batch)
 
     def close(self) -> None:
         self._session.close()

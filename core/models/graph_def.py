@@ -1,0 +1,155 @@
+"""A frozen graph as plain Python values, read straight from protobuf's wire format.
+
+A protobuf parser would copy the weights twice. Here they stay views of the file's bytes, and
+TensorFlow is not needed.
+"""
+
+import struct
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+# By their numbers in TensorFlow's DataType.
+DTYPES: dict[int, np.dtype[Any]] = {
+    1: np.dtype(np.float32),
+    3: np.dtype(np.int32),
+    9: np.dtype(np.int64),
+    14: np.dtype(ml_dtypes.bfloat16),
+}
+_VARINT, _DELIMITED = 0, 2
+_FIXED_BYTES = {1: 8, 5: 4}
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """An attribute is a str, number, bool, dtype, array, tuple of ints or, for a shape, a list."""
+
+    name: str
+    op: str
+    input: tuple[str, ...] = ()
+    attr: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+
+Graph = dict[str, Node]  # by name, each node after its inputs
+
+
+def constant_input(graph: Graph, node: Node, position: int = 1) -> NDArray[Any]:
+    value: NDArray[Any] = graph[node.input[position]].attr["value"]
+    return value
+
+
+def ancestors(inputs: Mapping[str, Iterable[str]], outputs: Iterable[str]) -> set[str]:
+    """The names of these nodes, and of all that they need."""
+    needed, waiting = set(), list(outputs)
+    while waiting:
+        name = waiting.pop().lstrip("^").partition(":")[0]
+        if name not in needed:
+            needed.add(name)
+            waiting += inputs[name]
+    return needed
+
+
+def _varint(data: memoryview, start: int) -> tuple[int, int]:
+    value = 0
+    for length in range(10):
+        byte = data[start + length]
+        value |= (byte & 0x7F) << 7 * length
+        if byte < 0x80:
+            return value - (value >> 63 << 64), start + length + 1
+    raise ValueError("an endless number")
+
+
+def fields(message: memoryview) -> defaultdict[int, list[Any]]:
+    """A message's values by field number: integers as such, all else as views of its bytes."""
+    found: defaultdict[int, list[Any]] = defaultdict(list)
+    position = 0
+    while position < len(message):
+        key, position = _varint(message, position)
+        number, kind = key >> 3, key & 7
+        if number < 1:
+            raise ValueError("no such field")
+        if kind == _VARINT:
+            value, position = _varint(message, position)
+            found[number].append(value)
+            continue
+        if kind == _DELIMITED:
+            length, position = _varint(message, position)
+        else:
+            length = _FIXED_BYTES[kind]
+        if not 0 <= length <= len(message) - position:
+            raise ValueError("cut short")
+        found[number].append(message[position : position + length])
+        position += length
+    return found
+
+
+def _text(data: memoryview) -> str:
+    return str(data, "utf-8")
+
+
+def _integers(runs: Iterable[memoryview]) -> tuple[int, ...]:
+    values = []
+    for run in runs:
+        position = 0
+        while position < len(run):
+            value, position = _varint(run, position)
+            values.append(value)
+    return tuple(values)
+
+
+def _shape(message: memoryview) -> list[int]:
+    return [sum(fields(dimension)[1]) for dimension in fields(message)[2]]
+
+
+def _tensor(message: memoryview) -> NDArray[Any]:
+    tensor = fields(message)
+    dtype, shape = DTYPES[tensor[1][0]], _shape(tensor[2][0]) if tensor[2] else []
+    if content := tensor[4] or tensor[5]:  # raw bytes, or a list of floats
+        values = np.frombuffer(content[0], dtype)
+    elif halves := tensor[13]:
+        values = np.array(_integers(halves), np.uint16).view(dtype)
+    else:
+        values = np.array(_integers(tensor[7] + tensor[10]) or [0], dtype)
+    return np.broadcast_to(values[0], shape) if values.size == 1 else values.reshape(shape)
+
+
+# By their numbers in AttrValue.
+_ATTRIBUTE_READERS: dict[int, Any] = {
+    1: lambda data: _integers(fields(data)[3]),
+    2: _text,
+    3: int,
+    4: lambda data: struct.unpack("<f", data)[0],
+    5: bool,
+    6: DTYPES.__getitem__,
+    7: _shape,
+    8: _tensor,
+}
+
+
+class StoredNode:
+    """A NodeDef whose attributes are read on demand, since only the network's own are understood."""
+
+    def __init__(self, message: memoryview) -> None:
+        node = fields(message)
+        self.name, self.op = _text(node[1][0]), _text(node[2][0])
+        self.input = tuple(map(_text, node[3]))
+        self._attr = {_text(entry[1][0]): entry[2][0] for entry in map(fields, node[5])}
+
+    def attribute(self, key: str) -> Any:
+        if key not in self._attr:
+            return None
+        ((kind, values),) = fields(self._attr[key]).items()
+        return _ATTRIBUTE_READERS[kind](values[0])
+
+    def read(self) -> Node:
+        attr = {key: self.attribute(key) for key in self._attr if not key.startswith("_")}
+        return Node(self.name, self.op, self.input, attr)
+
+
+def stored_nodes(graph_def: memoryview) -> dict[str, StoredNode]:
+    return {node.name: node for node in map(StoredNode, fields(graph_def)[1])}
