@@ -12,9 +12,10 @@ from core.size import Size
 
 Sizes = NDArray[np.float32]  # [n, 2]: widths and heights in network pixels
 
+MOST_ANCHORS = 100
 _STARTS = 10
 _MOST_ROUNDS = 100
-# More boxes than this move the mean IoU only in its fourth digit.
+# More boxes than this add time and no better fit.
 _MOST_BOXES = 20_000
 
 
@@ -71,7 +72,7 @@ def _spread(sizes: Sizes, count: int, rng: np.random.Generator) -> Sizes:
 
 
 def _k_means(sizes: Sizes, centres: Sizes) -> Sizes:
-    """Centres are geometric means: IoU depends on ratios, and large boxes would pull a plain mean."""
+    """Centres are geometric means, because IoU depends on ratios."""
     logs, count = np.log(sizes.T, dtype=np.float64), len(centres)
     previous = np.full(len(sizes), -1)
     for _ in range(_MOST_ROUNDS):

@@ -167,7 +167,7 @@ def _in_pixels(box: Box, entry: Entry, size: Size, turn: int | None) -> Corners:
 
 
 def _turn_upright(entry: Entry, size: Size) -> int | None:
-    """The picture's EXIF orientation, if its labels were drawn before that turned it on its side."""
+    """The picture's EXIF orientation, if its labels are for the unturned pixels."""
     stated = entry.stated_size
     if stated is None or stated == size or min(stated) <= 0:
         return None

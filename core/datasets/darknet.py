@@ -53,7 +53,7 @@ def _folders_of(files: Iterable[str]) -> list[str]:
 
 
 def without_strays(entries: list[Entry]) -> list[Entry]:
-    """A folder holds more than its dataset: pictures nobody has labelled, labels of deleted ones."""
+    """A folder may also hold pictures that nobody has labelled, and labels of deleted ones."""
     used = {entry.label_file: entry.image for entry in entries if entry.label_file}
     if not used:
         return entries

@@ -1,4 +1,4 @@
-"""Text files with a picture on each line: Darknet's bare paths, or the slim ports' paths and boxes."""
+"""Lists with a picture on each line: Darknet's bare paths, or the slim ports' paths and boxes."""
 
 import re
 from collections.abc import Iterator

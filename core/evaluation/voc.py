@@ -15,7 +15,7 @@ MATCH_IOU = 0.5
 
 
 class Judged(NamedTuple):
-    """One picture's detections, each a hit, a false alarm or, on a box that does not count, neither."""
+    """One picture's detections: hits, false alarms and, on boxes that do not count, neither."""
 
     image: LabelledImage
     found: Detections
@@ -25,7 +25,7 @@ class Judged(NamedTuple):
 
 
 def judge(image: LabelledImage, found: Detections) -> Judged:
-    """Each detection goes to the box of its class that it overlaps most; the best score takes it."""
+    """A detection claims the box of its class that it overlaps most. The best score wins."""
     hit, excused = np.zeros((2, len(found)), bool)
     found_at = np.full(len(image.boxes), -1, np.float32)
     if len(found) and len(image.boxes):

@@ -1,0 +1,168 @@
+"""A model's accuracy on a dataset: every figure that `yolov3 eval` gives."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.datasets.classes import match_classes
+from core.datasets.record import Dataset
+from core.detection.result import Detections
+from core.errors import InputError
+from core.evaluation.coco import CocoScores, class_scores, require_scorer
+from core.evaluation.voc import Curve, Judged, class_curves, judge
+from core.progress import progress
+
+if TYPE_CHECKING:
+    from core.detector import Detector
+
+FORMAT_VERSION = 1
+EVAL_SCORE = 0.005  # as in `darknet detector map`
+
+log = logging.getLogger(__name__)
+
+
+class OperatingPoint(NamedTuple):
+    """What keeping the detections above `score` gives, at IoU 0.5."""
+
+    score: float
+    f1: float
+    precision: float
+    recall: float
+
+    @classmethod
+    def at(cls, curve: Curve, score: float) -> "OperatingPoint":
+        last = np.count_nonzero(curve.scores > score) - 1
+        if last < 0:
+            return cls(score, 0.0, 0.0, 0.0)
+        return cls(
+            score, *(float(part[last]) for part in (curve.f1, curve.precision, curve.recall))
+        )
+
+    @classmethod
+    def best(cls, curve: Curve, floor: float) -> "OperatingPoint":
+        """`floor` is the threshold that the detections have already passed."""
+        if not len(curve.scores):
+            return cls.at(curve, floor)
+        following = np.append(curve.scores[1:], np.float32(floor))
+        # No threshold parts equal scores.
+        last = np.argmax(np.where(curve.scores > following, curve.f1, -1))
+        return cls.at(curve, _short_number(following[last], curve.scores[last]))
+
+
+def _short_number(low: np.float32, high: np.float32) -> float:
+    """The briefest number that, typed as --score, drops `low` and keeps `high`."""
+    middle = (float(low) + float(high)) / 2
+    numbers = (round(middle, digits) for digits in range(2, 9))
+    return next((number for number in numbers if low <= np.float32(number) < high), float(low))
+
+
+class ClassResult(NamedTuple):
+    class_id: int
+    name: str
+    coco: CocoScores
+    curve: Curve
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    dataset: Dataset  # with the model's class ids
+    judged: Sequence[Judged] = field(repr=False)  # one per picture
+    classes: Sequence[ClassResult] = field(repr=False)  # those that have a box to find
+    overall: Curve = field(repr=False)  # of those classes together
+    best_f1: OperatingPoint
+
+    @property
+    def detections(self) -> list[Detections]:
+        return [one.found for one in self.judged]
+
+    @cached_property
+    def class_ids(self) -> NDArray[np.int64]:
+        return np.array([result.class_id for result in self.classes], np.int64)
+
+    @property
+    def coco(self) -> CocoScores:
+        return CocoScores.mean([result.coco for result in self.classes])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, ready for JSON. Scores are in 0..1."""
+        dataset, threshold = self.dataset, self.best_f1.score
+        classes: list[dict[str, Any]] = [
+            {
+                "class_id": class_id,
+                "name": name,
+                "boxes": curve.truths,
+                **coco._asdict(),
+                "voc_ap50": curve.all_point_ap,
+                "voc11_ap50": curve.eleven_point_ap,
+                "precision": (point := OperatingPoint.at(curve, threshold)).precision,
+                "recall": point.recall,
+            }
+            for class_id, name, coco, curve in self.classes
+        ]
+        return {
+            "format_version": FORMAT_VERSION,
+            **self.coco._asdict(),
+            **{
+                key: sum(row[key] for row in classes) / len(classes)
+                for key in ("voc_ap50", "voc11_ap50")
+            },
+            "best_f1": self.best_f1._asdict(),
+            "data": str(dataset.source),
+            "split": dataset.split,
+            "images": len(dataset),
+            "boxes": dataset.box_count,
+            "dropped_boxes": dataset.dropped,
+            "clipped_boxes": dataset.clipped,
+            "detections": sum(map(len, self.detections)),
+            "classes": classes,
+        }
+
+
+def require_boxes(dataset: Dataset) -> None:
+    if not any(image.counted.any() for image in dataset.images):
+        raise InputError("has no box to find, so there is nothing to score", dataset.source)
+
+
+def evaluate(detector: "Detector", dataset: Dataset) -> Report:
+    """Run the detector over the data. Open it with `score=EVAL_SCORE` for the usual figures."""
+    require_scorer()
+    require_boxes(dataset)
+    dataset = match_classes(dataset, detector.names)
+    stream = detector.stream(image.path for image in dataset.images)
+    detections = list(progress(stream, "detecting", total=len(dataset), unit=" images"))
+    report = score_detections(dataset, detections, detector.score)
+    if (report.coco.ap50 or 0) < 0.01:
+        log.warning(
+            "the model found next to nothing; check that the labels number the classes as it "
+            "does, and that its cfg and anchors are the ones it was trained with"
+        )
+    return report
+
+
+def score_detections(
+    dataset: Dataset, detections: Sequence[Detections], floor: float = 0.0
+) -> Report:
+    """Score one `Detections` per picture, of data that has been through `match_classes`."""
+    require_boxes(dataset)
+    judged = [judge(*pair) for pair in zip(dataset.images, detections, strict=True)]
+    curves = class_curves(judged)
+    coco = class_scores(dataset.images, detections, list(curves))
+    classes = [
+        ClassResult(class_id, detections[0].names[class_id], coco[class_id], curve)
+        for class_id, curve in curves.items()
+    ]
+    overall = _pooled(curves.values())
+    return Report(dataset, judged, classes, overall, OperatingPoint.best(overall, floor))
+
+
+def _pooled(curves: Collection[Curve]) -> Curve:
+    return Curve.of(
+        sum(curve.truths for curve in curves),
+        np.concatenate([curve.scores for curve in curves]),
+        np.concatenate([np.diff(curve.hits, prepend=0) > 0 for curve in curves]),
+    )
