@@ -8,6 +8,8 @@ import tensorflow.compat.v1 as tf
 from core import common, slim
 from core.darknet.layers import Yolo
 from core.heads.decode import Predictions, decode_heads
+from core.heads.loss import Loss, detection_loss
+from core.heads.loss_options import LossOptions
 
 
 class darknet53:
@@ -129,6 +131,20 @@ class yolov3:
         `[batch, n, num_classes]`. A class's score is its probability times the confidence.
         """
         return decode_heads(feature_maps, self._heads(), self._input_size(feature_maps))
+
+    def compute_loss(
+        self, feature_maps: Sequence[tf.Tensor], boxes: Any, classes: Any, **options: Any
+    ) -> Loss:
+        """Return `(total, confidence, classification, localisation)`, as means over the batch.
+
+        `boxes` are `[batch, n, 4]` as x0, y0, x1, y1 in input pixels, padded with zeros, and
+        `classes` are `[batch, n]`. A box with two classes takes two rows. The options are
+        `lambda_conf`, `lambda_class`, `lambda_loc`, `ignore_threshold` and the rest of `LossOptions`.
+        """
+        size = self._input_size(feature_maps)
+        return detection_loss(
+            feature_maps, self._heads(), size, boxes, classes, LossOptions(**options)
+        )
 
     def _heads(self) -> list[Yolo]:
         anchors = tuple((float(width), float(height)) for width, height in self._ANCHORS)

@@ -1,0 +1,79 @@
+"""Which predictions answer for which true boxes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow.compat.v1 as tf
+
+from core.darknet.layers import Yolo
+from core.detection.boxes import size_iou
+from core.heads.arrays import TENSORFLOW
+
+
+class Truths(NamedTuple):
+    """A batch's true boxes as flat rows, without the padding."""
+
+    images: tf.Tensor  # [n]: the index in the batch
+    boxes: tf.Tensor  # [n, 4]: x0, y0, x1, y1 in network pixels
+    classes: tf.Tensor  # [n]
+
+
+class Positives(NamedTuple):
+    """One row for each of a head's predictions that has a box to find."""
+
+    slots: tf.Tensor  # [n]: the index in [batch, rows, columns, anchors], flattened
+    boxes: tf.Tensor  # [n, 4]
+    classes: tf.Tensor  # [n, classes]: 1 for each class that the box has
+    cells: tf.Tensor  # [n, 2]: column and row
+    anchors: tf.Tensor  # [n, 2]
+
+
+def is_real(boxes: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
+    """Padding is a row with a negative class, or a box with no area."""
+    return (classes >= 0) & tf.reduce_all(boxes[..., 2:] > boxes[..., :2], axis=-1)
+
+
+def flatten_truths(boxes: tf.Tensor, classes: tf.Tensor) -> Truths:
+    rows = tf.cast(tf.where(is_real(boxes, classes)), tf.int32)
+    return Truths(rows[:, 0], tf.gather_nd(boxes, rows), tf.gather_nd(classes, rows))
+
+
+def match_anchors(truths: Truths, heads: Sequence[Yolo], threshold: float) -> list[tf.Tensor]:
+    """For each head, `[n, its anchors]`: true for a box's best anchor, and all above `threshold`.
+
+    Only anchors that some head uses compete, so no box is left without a positive.
+    """
+    anchors = sorted({anchor for head in heads for anchor in head.own_anchors})
+    sizes = truths.boxes[:, None, 2:] - truths.boxes[:, None, :2]
+    fit = size_iou(sizes, tf.constant(anchors, tf.float32), TENSORFLOW)
+    chosen = tf.one_hot(tf.argmax(fit, axis=1), len(anchors), True, False) | (fit > threshold)
+    return [
+        tf.gather(chosen, [anchors.index(anchor) for anchor in head.own_anchors], axis=1)
+        for head in heads
+    ]
+
+
+def find_positives(
+    truths: Truths, matches: tf.Tensor, head: Yolo, grid: tf.Tensor, stride: tf.Tensor
+) -> Positives:
+    """`grid` is the head's columns and rows.
+
+    Boxes that claim one prediction give it all their classes and the last one's place, as in
+    Darknet.
+    """
+    rows, anchors = tf.unstack(tf.cast(tf.where(matches), tf.int32), 2, axis=1)
+    boxes = tf.gather(truths.boxes, rows)
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    cells = tf.clip_by_value(tf.cast(centres / stride, tf.int32), 0, grid - 1)
+    places = (tf.gather(truths.images, rows) * grid[1] + cells[:, 1]) * grid[0] + cells[:, 0]
+    slots, claims = tf.unique(places * len(head.mask) + anchors)
+    last = tf.unsorted_segment_max(tf.range(tf.size(claims)), claims, tf.size(slots))
+    # Unlike one_hot, gather refuses a class that the head does not have.
+    known = tf.gather(tf.range(head.classes), tf.gather(truths.classes, rows))
+    return Positives(
+        slots,
+        tf.gather(boxes, last),
+        tf.unsorted_segment_max(tf.one_hot(known, head.classes), claims, tf.size(slots)),
+        tf.cast(tf.gather(cells, last), tf.float32),
+        tf.gather(tf.constant(head.own_anchors, tf.float32), tf.gather(anchors, last)),
+    )
