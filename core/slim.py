@@ -1,7 +1,7 @@
 """The part of TF-slim that YOLOv3 needs, with slim's argument names, defaults and variable names."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import MappingProxyType
@@ -176,10 +176,12 @@ def batch_norm(
     fused: bool | None = None,
     data_format: str = "NHWC",
     scope: Any = None,
+    frozen: Container[str] = (),
 ) -> tf.Tensor:
     """Batch norm of an NHWC tensor, always on the fused kernel.
 
     The moving statistics update through `updates_collections`, or in place if that is None.
+    `frozen` is our addition: a layer whose moving mean is named in it behaves as at inference.
     """
     _require_nhwc_graph(data_format)
     with tf.variable_scope(scope, "BatchNorm", [inputs], reuse=reuse):
@@ -199,6 +201,8 @@ def batch_norm(
         beta = variable("beta", _ZEROS) if center else tf.zeros(shape)
         gamma = variable("gamma", _ONES) if scale else tf.ones(shape)
         moving = [variable("moving_mean", _ZEROS, False), variable("moving_variance", _ONES, False)]
+        if moving[0].op.name in frozen:
+            is_training = False
 
         def normalise(training: bool) -> list[tf.Tensor]:
             mean, variance = ([], []) if training else moving

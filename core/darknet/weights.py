@@ -86,7 +86,7 @@ def open_weights(path: PathName) -> WeightsFile:
     return WeightsFile(file, (major, minor, revision), images_seen, header_bytes, floats)
 
 
-def _fitting_classes(network: Network, floats: int) -> int | None:
+def fitting_classes(network: Network, floats: int) -> int | None:
     try:
         one, two = (network.with_classes(classes).floats for classes in (1, 2))
     except InputError:
@@ -98,7 +98,7 @@ def _fitting_classes(network: Network, floats: int) -> int | None:
 def recognise(file: WeightsFile) -> tuple[str, int] | None:
     """The stock model and class count that give this very size."""
     for name in STOCK_MODELS:
-        if classes := _fitting_classes(stock_network(name), file.floats):
+        if classes := fitting_classes(stock_network(name), file.floats):
             return name, classes
     return None
 
@@ -123,7 +123,7 @@ def counted_classes(classes: int) -> str:
 
 def _explain_misfit(file: WeightsFile, network: Network) -> str:
     remedy = "give the cfg that it was trained with"
-    if classes := _fitting_classes(network, file.floats):
+    if classes := fitting_classes(network, file.floats):
         name = stock_name(network) or Path(network.source).name
         return (
             f"fits {name} with {counted_classes(classes)}; the cfg has {network.classes}; {remedy}"

@@ -11,7 +11,7 @@ from core.models.locate import SIDECAR_SUFFIX
 
 DOCUMENTED_SCOPE = "yolov3"
 CFG_SCOPE = "darknet"
-_BACKBONE_CONVOLUTIONS = 52
+BACKBONE_CONVOLUTIONS = 52
 # The last eight bytes of every checkpoint's .index.
 _TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
 
@@ -29,8 +29,8 @@ def variable_names(network: Network, outer: str | None = None) -> list[tuple[str
     own, inner = f"{CFG_SCOPE}/", {"": len(convolutions)}
     if is_documented(network):
         own = f"{DOCUMENTED_SCOPE}/"
-        rest = len(convolutions) - _BACKBONE_CONVOLUTIONS
-        inner = {"darknet-53/": _BACKBONE_CONVOLUTIONS, "yolo-v3/": rest}
+        rest = len(convolutions) - BACKBONE_CONVOLUTIONS
+        inner = {"darknet-53/": BACKBONE_CONVOLUTIONS, "yolo-v3/": rest}
     scopes = [
         f"{own if outer is None else outer}{scope}Conv{f'_{index}' if index else ''}"
         for scope, count in inner.items()

@@ -1,0 +1,165 @@
+"""`yolov3 train`"""
+
+import argparse
+import logging
+import shlex
+from typing import Any
+
+from core.cli import options
+from core.detection.placement import RESIZE_MODES
+from core.errors import InputError
+from core.heads.loss_options import BOX_LOSSES
+from core.size import Size
+from core.training.cluster import read_cluster
+from core.training.data import DataOptions
+from core.training.history import best_entry
+from core.training.recipe import FLIPS, OPTIMIZERS, PRECISIONS, Recipe
+from core.training.run import Machine, resume_run, start_run
+
+EXAMPLE = "yolov3 train --data my-dataset --weights yolov3-tiny --output runs/mine"
+
+log = logging.getLogger(__name__)
+
+_DEFAULTS = Recipe().settings()
+
+
+def layers(text: str) -> int | str:
+    if text in ("early", "backbone"):
+        return text
+    return 0 if text in ("none", "0") else options.count(text)
+
+
+def _add_setting(group: Any, name: str, meaning: str, **keywords: Any) -> None:
+    """The flag's own default is None, which tells what was given from what was not."""
+    default = _DEFAULTS[name]
+    if isinstance(default, bool):
+        keywords["action"], default = argparse.BooleanOptionalAction, "on" if default else "off"
+    elif "choices" not in keywords:
+        keywords = {"type": type(default), "metavar": "N", **keywords}
+    text = meaning if "(default" in meaning else f"{meaning} (default: {default})"
+    group.add_argument(f"--{name.replace('_', '-')}", help=text, **keywords)
+
+
+def _add_data_and_model(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("validation (default: the val split, else a tenth held out)")
+    group.add_argument("--val-data", metavar="PATH", help="other labelled data to validate on")
+    group.add_argument("--val-split", metavar="NAME", help="the part of the data to validate on")
+    group.add_argument(
+        "--hold-out", type=options.fraction, metavar="SHARE", help="0 trains on every picture"
+    )
+
+    group = parser.add_argument_group("the model")
+    group.add_argument(
+        "--weights",
+        metavar="FILE|NAME",
+        help="a detector with any classes, an earlier run, or a backbone such as darknet53.conv.74 "
+        "(default: from scratch)",
+    )
+    group.add_argument(
+        "--cfg",
+        metavar="FILE|NAME",
+        help="the network: a Darknet .cfg, yolov3, yolov3-tiny or yolov3-spp (default: the weights')",
+    )
+    group.add_argument("--names", metavar="FILE", help="class names (default: the data's)")
+    group.add_argument(
+        "--anchors",
+        metavar="fit|keep|LIST|FILE",
+        help="default: keep a model's own if its classes stay, else fit them to the data",
+    )
+    group.add_argument(
+        "--size", type=Size.parse, metavar="416|WxH", help="default: the model's own, else 416"
+    )
+    group.add_argument(
+        "--resize", choices=RESIZE_MODES, help="default: the model's own, else letterbox"
+    )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_data(parser, required=False)
+    parser.add_argument("--output", metavar="FOLDER", help="a new folder for the run")
+    parser.add_argument(
+        "--resume",
+        nargs="?",
+        const="",
+        metavar="FOLDER",
+        help="go on with the run in this folder, or in --output",
+    )
+    parser.add_argument("--threads", type=options.count, help="processor threads (default: all)")
+    _add_data_and_model(parser)
+
+    group = parser.add_argument_group("the schedule")
+    group.add_argument(
+        "--recipe",
+        choices=("default", "cfg"),
+        help="cfg: train with Darknet's optimiser and loss, as the cfg sets them; flags still win",
+    )
+    steps = f"(default: 30 epochs and at least {Recipe.steps}; more from scratch)"
+    _add_setting(group, "steps", f"updates of the weights {steps}")
+    _add_setting(group, "batch", "pictures that pass through the network together")
+    _add_setting(group, "accumulate", "batches to a step")
+    _add_setting(group, "optimizer", "how the weights are updated", choices=OPTIMIZERS)
+    _add_setting(group, "learning_rate", "its peak, from which it falls along a cosine")
+    _add_setting(group, "warmup", "steps up to that peak (default: a twentieth)")
+    _add_setting(group, "momentum", "of the gradients")
+    _add_setting(group, "weight_decay", "of the kernels")
+    _add_setting(
+        group,
+        "freeze",
+        "leading layers that stay as they are (default: early, if they are trained)",
+        type=layers,
+        metavar="early|backbone|none|N",
+    )
+    _add_setting(group, "precision", "of the activations", choices=PRECISIONS)
+    _add_setting(group, "save_every", "steps between checkpoints (default: an eighth of all)")
+    _add_setting(group, "seed", "of new weights, the order and the augmentation")
+
+    group = parser.add_argument_group("augmentation")
+    _add_setting(group, "zoom", "the largest factor, in or out")
+    _add_setting(group, "jitter", "the largest change of each side and of the position")
+    _add_setting(group, "flip", "none, if left and right matter", choices=FLIPS)
+    _add_setting(group, "mosaic", "the share of inputs that are made of four pictures")
+    _add_setting(group, "hue", "the largest turn of the colour circle")
+    _add_setting(group, "saturation", "the largest factor, up or down")
+    _add_setting(group, "exposure", "the largest factor, up or down")
+    _add_setting(group, "multi_scale", "a new input size every ten steps")
+
+    group = parser.add_argument_group("the loss")
+    _add_setting(group, "lambda_conf", "the weight of the confidence term")
+    _add_setting(group, "lambda_class", "the weight of the class term")
+    _add_setting(group, "lambda_loc", "the weight of the box term")
+    _add_setting(group, "ignore_threshold", "no confidence loss for a non-positive above this IoU")
+    _add_setting(group, "anchor_threshold", "every anchor above this IoU is a positive")
+    _add_setting(group, "box_loss", "squared is the documented one", choices=BOX_LOSSES)
+    _add_setting(group, "size_weight", "weigh the box term by Darknet's 2 - w*h")
+    _add_setting(group, "soft_confidence", "a positive's target is its IoU, in place of 1")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    output = arguments.resume or arguments.output
+    if not output or (arguments.output or output) != output:
+        raise InputError("give the run's folder once, as --output runs/mine or --resume runs/mine")
+    machine = Machine(read_cluster(), arguments.threads)
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    if arguments.resume is not None:
+        of_this_process = ("output", "resume", "threads")
+        flags = {name: value for name, value in given.items() if name not in of_this_process}
+        history = resume_run(output, flags, machine)
+    elif arguments.data is None:
+        raise InputError("give the labelled pictures as --data; `yolov3 sample-data` draws some")
+    else:
+        history = start_run(
+            output,
+            DataOptions(*(getattr(arguments, name) for name in DataOptions._fields)),
+            arguments.weights,
+            options.model_options(arguments),
+            {name: value for name, value in given.items() if name in _DEFAULTS},
+            arguments.recipe == "cfg",
+            machine,
+        )
+    if machine.cluster.is_chief:
+        if best := best_entry(history):
+            log.info(
+                "the best checkpoint is step %d, with validation AP50 %.3f", best.step, best.ap50
+            )
+        log.info("try it: yolov3 detect PICTURE --model %s", shlex.quote(output))
+    return 0

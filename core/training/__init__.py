@@ -1,0 +1,1 @@
+"""Training: the data, the starting weights, the graph, the loop and the run's folder."""

@@ -1,0 +1,190 @@
+"""The training graph and its session."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from core import slim
+from core.darknet.weights import BatchNorm, ConvWeights, Floats
+from core.detection.resize import LUMA
+from core.errors import InputError
+from core.graph.builder import build_network
+from core.graph.checkpoint import assign_weights
+from core.heads.loss import detection_loss
+from core.models.checkpoint_files import variable_names
+from core.models.model import Model
+from core.training.batches import Batch, Batches
+from core.training.folder import State
+from core.training.optimiser import Optimiser
+from core.training.recipe import Recipe
+from core.training.team import Team
+
+
+class Learner:
+    """Holds the weights and the optimiser's state, and takes steps from `first_step` + 1 on."""
+
+    def __init__(
+        self,
+        model: Model,
+        recipe: Recipe,
+        batches: Batches,
+        team: Team,
+        first_step: int = 0,
+        state: State | None = None,
+    ) -> None:
+        self._description, self._recipe = model.description, recipe
+        self._network = network = model.description.network
+        self._names = variable_names(network)
+        self._batches, self._team = batches, team
+        self._loading_error: Exception | None = None
+        with tf.Graph().as_default() as graph, tf.device(team.device):
+            self._step = tf.Variable(first_step, trainable=False, dtype=tf.int64, name="step")
+            self._rate = tf.placeholder(tf.float32, [], "learning_rate")
+            self._build_step(self._next_batch(first_step))
+            self._inputs = tf.placeholder(tf.float32, [None, *network.input_shape])
+            with tf.variable_scope(tf.get_variable_scope(), reuse=True):
+                self._feature_maps = build_network(network, self._inputs)
+            self._mark = tf.placeholder(tf.float32, [])
+            (self._mean_mark,) = team.mean([self._mark])
+            variables = {variable.op.name: variable for variable in tf.global_variables()}
+            self._weights = [[variables[name] for name in names] for names in self._names]
+        graph.finalize()  # so the graph cannot grow from step to step
+        with self._explained():
+            self._session = tf.Session(team.target, graph, team.config)
+            assign_weights(self._session, self._names, model.weights)
+            others = [self._step, *self._sums, *self._optimiser.state]
+            stored = (
+                {} if state is None else {it: state[it.op.name] for it in self._optimiser.state}
+            )
+            self._session.run(
+                [variable.initializer for variable in others],
+                {variable.initializer.inputs[1]: value for variable, value in stored.items()},
+            )
+
+    def _load(self, number: np.int64) -> Batch:
+        try:
+            return self._batches[int(number)]
+        except InputError as error:
+            self._loading_error = error  # TensorFlow would bury it in an error of its own
+            raise
+
+    def _next_batch(self, first_step: int) -> Sequence[tf.Tensor]:
+        def load(number: tf.Tensor) -> Any:
+            return tuple(tf.numpy_function(self._load, [number], (tf.uint8, tf.float32, tf.int32)))
+
+        per_step = self._recipe.accumulate
+        numbers = tf.data.Dataset.range(first_step * per_step, self._recipe.steps * per_step)
+        batches = numbers.map(load, num_parallel_calls=self._team.loaders).prefetch(1)
+        pixels, boxes, classes = tf.data.make_one_shot_iterator(batches).get_next()
+        sides = (
+            [None] * 2 if self._recipe.augmentation.multi_scale else self._batches.canvas()[::-1]
+        )
+        pixels.set_shape([self._recipe.batch // self._team.cluster.workers, *sides, 3])
+        boxes.set_shape([None, None, 4])
+        classes.set_shape([None, None])
+        return pixels, boxes, classes
+
+    def _build_step(self, batch: Sequence[tf.Tensor]) -> None:
+        network, recipe = self._network, self._recipe
+        pixels, boxes, classes = batch
+        inputs = tf.cast(pixels, tf.float32) * (1 / 255)
+        if network.channels == 1:
+            inputs = tf.tensordot(inputs, LUMA, 1)
+        convolutions = list(zip(network.convolutions, self._names, strict=True))
+        frozen = {n for conv, names in convolutions if conv.position < recipe.freeze for n in names}
+        with slim.arg_scope([slim.batch_norm], frozen=frozen):
+            feature_maps = build_network(network, tf.cast(inputs, recipe.precision), True)
+        heads, size = [head.layer for head in network.heads], tf.shape(pixels)[2:0:-1]
+        loss = detection_loss(feature_maps, heads, size, boxes, classes, recipe.loss)
+
+        learning = [it for it in tf.trainable_variables() if it.op.name not in frozen]
+        gradients = tf.gradients(loss.total, learning, unconnected_gradients="zero")
+        values = [tf.stack(loss), *map(tf.convert_to_tensor, gradients)]
+        statistics = tf.get_collection(tf.GraphKeys.UPDATE_OPS)
+        before_heads = {head_at - 1 for head_at, it in enumerate(network.layers) if it in heads}
+        outputs = {names[0] for conv, names in convolutions if conv.position in before_heads}
+        self._optimiser = Optimiser(learning, outputs, recipe)
+
+        self._sums = []
+        if recipe.accumulate > 1:
+            self._sums = [tf.Variable(tf.zeros(value.shape), trainable=False) for value in values]
+            pairs = list(zip(self._sums, values, strict=True))
+            self._gather = tf.group(statistics, [total.assign_add(value) for total, value in pairs])
+            values = [(total + value) / recipe.accumulate for total, value in pairs]
+
+        moving = [
+            it for it in tf.model_variables() if not it.trainable and it.op.name not in frozen
+        ]
+        moving = moving if self._team.cluster.workers > 1 else []
+        with tf.control_dependencies(statistics):
+            means = self._team.mean([*values, *(variable.read_value() for variable in moving)])
+        self._losses, *gradients = means[: len(values)]
+        with tf.control_dependencies([*statistics, *means]):
+            shared = zip(moving, means[len(values) :], strict=True)
+            self._train = tf.group(
+                self._optimiser.apply(gradients, self._rate, self._step.assign_add(1)),
+                [variable.assign(mean) for variable, mean in shared],
+                [total.assign(tf.zeros(total.shape)) for total in self._sums],
+            )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except tf.errors.ResourceExhaustedError:
+            raise MemoryError from None
+        except tf.errors.OpError as error:
+            if self._loading_error:
+                raise self._loading_error from None
+            if self._team.cluster.workers > 1:
+                raise InputError(
+                    "lost touch with another worker; start all of them again with --resume"
+                ) from error
+            if isinstance(error, tf.errors.NotFoundError | tf.errors.InvalidArgumentError):
+                if self._recipe.precision == "bfloat16":
+                    raise InputError(
+                        "this processor cannot train in bfloat16; use --precision float32"
+                    ) from error
+            raise
+
+    def check_agreement(self, identity: str) -> None:
+        """Wait for the other workers, and refuse unless they have the same `identity`."""
+        mark = zlib.crc32(identity.encode()) % 2**16  # small enough for sums to be exact
+        with self._explained():
+            mean = self._session.run(self._mean_mark, {self._mark: mark})
+        if abs(mean - mark) > 0.01:
+            raise InputError(
+                "the workers differ in their data, settings or weights; give all the same command"
+            )
+
+    def take_step(self, step: int) -> Floats:
+        """Return the total loss and its three terms. `step` counts from 1."""
+        with self._explained():
+            for _ in range(self._recipe.accumulate - 1):
+                self._session.run(self._gather)
+            feed = {self._rate: self._recipe.rate(step)}
+            return np.asarray(self._session.run([self._losses, self._train], feed)[0])
+
+    def steps_taken(self) -> int:
+        return int(self._session.run(self._step))
+
+    def run(self, batch: Floats) -> list[Floats]:
+        """The feature maps, as inference gives them."""
+        return list(self._session.run(self._feature_maps, {self._inputs: batch}))
+
+    def model(self) -> Model:
+        weights = [
+            ConvWeights(kernel, bias, BatchNorm(*statistics) if statistics else None)
+            for kernel, bias, *statistics in self._session.run(self._weights)
+        ]
+        return Model(self._description, weights)
+
+    def state(self) -> State:
+        return dict(self._session.run({it.op.name: it for it in self._optimiser.state}))
+
+    def close(self) -> None:
+        self._session.close()

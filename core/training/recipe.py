@@ -1,0 +1,93 @@
+"""Every setting of a run. The defaults were chosen on validation data; see docs/training.md."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
+
+from core.errors import InputError
+from core.heads.loss_options import LossOptions
+
+OPTIMIZERS = ("adamw", "sgd")
+FLIPS = ("horizontal", "both", "none")
+PRECISIONS = ("float32", "bfloat16")
+_LIMITS: dict[str, tuple[float, float]] = {
+    **dict.fromkeys(("steps", "save_every"), (1, 1e9)),
+    **dict.fromkeys(("batch", "accumulate"), (1, 4096)),
+    **dict.fromkeys(("warmup", "seed"), (0, 2**63)),
+    **dict.fromkeys(("learning_rate", "weight_decay", "warmup_power"), (0, 10)),
+    **dict.fromkeys(("zoom", "saturation", "exposure"), (1, 10)),
+    **dict.fromkeys(("mosaic", "hue", "ignore_threshold", "anchor_threshold"), (0, 1)),
+    **dict.fromkeys(("lambda_conf", "lambda_class", "lambda_loc"), (0, 1000)),
+    "momentum": (0, 0.999),
+    "jitter": (0, 0.9),
+}
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    zoom: float = 1.3  # this, `saturation` and `exposure` are factors, used both ways
+    jitter: float = 0.1  # of each side's length, and of the position
+    flip: str = "horizontal"
+    mosaic: float = 0.0  # the share of inputs that are made of four pictures
+    hue: float = 0.03  # on a circle of length 1
+    saturation: float = 1.4
+    exposure: float = 1.3
+    multi_scale: bool = False
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int = 1200
+    batch: int = 8  # pictures that pass through the network together, over all workers
+    accumulate: int = 1  # batches to a step
+    optimizer: str = "adamw"
+    learning_rate: float = 0.002
+    momentum: float = 0.9
+    weight_decay: float = 0.05
+    warmup: int = 60
+    warmup_power: float = 1.0
+    # Darknet's steps and scales. With None the rate falls along a cosine.
+    drops: tuple[tuple[int, float], ...] | None = None
+    freeze: int = 0  # the first so many layers of the cfg
+    precision: str = "float32"
+    seed: int = 0
+    save_every: int = 150
+    augmentation: Augmentation = Augmentation()
+    loss: LossOptions = LossOptions(  # noqa: RUF009
+        lambda_loc=2.0, ignore_threshold=0.7, anchor_threshold=0.5, box_loss="diou"
+    )
+
+    def __post_init__(self) -> None:
+        for name, value in self.settings().items():
+            low, high = _LIMITS.get(name, (None, None))
+            if low is not None and not low <= value <= high:
+                label = name.replace("_", "-")
+                raise InputError(f"{label} is {value:g}; expected {low:g} to {high:g}")
+
+    def rate(self, step: int) -> float:
+        """The learning rate of a step, counting from 1."""
+        if step < self.warmup:
+            return float(self.learning_rate * (step / self.warmup) ** self.warmup_power)
+        if self.drops is not None:
+            return self.learning_rate * math.prod(scale for at, scale in self.drops if at <= step)
+        done = (step - self.warmup) / max(self.steps + 1 - self.warmup, 1)
+        return self.learning_rate * (1 + math.cos(math.pi * done)) / 2
+
+    def settings(self) -> dict[str, Any]:
+        """All settings side by side, under the names of their flags."""
+        flat = asdict(self)
+        parts = {**flat.pop("augmentation"), **flat.pop("loss")}
+        return {**flat, **parts}
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Recipe":
+        rest = dict(settings)
+
+        def changed(part: Any) -> Any:
+            own = [field.name for field in fields(part) if field.name in rest]
+            return replace(part, **{name: rest.pop(name) for name in own})
+
+        if rest.get("drops"):
+            rest["drops"] = tuple((at, scale) for at, scale in rest["drops"])  # JSON has lists
+        augmentation, loss = changed(self.augmentation), changed(self.loss)
+        return replace(self, augmentation=augmentation, loss=loss, **rest)
