@@ -55,13 +55,13 @@ def load_image(image: ImageSource) -> Image.Image:
             return _as_viewed(image)
     if not isinstance(image, str | os.PathLike):
         raise InputError(f"got {type(image).__name__}; expected a path, PIL image or NumPy array")
-    with _opened(image) as opened:
+    with opened_picture(image) as opened:
         return _as_viewed(opened)
 
 
 def image_size(path: PathName) -> Size:
     """The size that `load_pixels` would give, from the file's header alone."""
-    with _opened(path) as image:
+    with opened_picture(path) as image:
         width, height = image.size
         return Size(height, width) if _orientation(image) in _SIDEWAYS else Size(width, height)
 
@@ -87,7 +87,8 @@ def _explained(path: PathName | None) -> Iterator[None]:
 
 
 @contextmanager
-def _opened(path: PathName) -> Iterator[Image.Image]:
+def opened_picture(path: PathName) -> Iterator[Image.Image]:
+    """Yield the file with only its header read. Pillow's errors become InputError."""
     file = existing_file(path, "a picture")
     if Path(path).suffix.lower() in _HEIF_SUFFIXES:
         require_extra("heic", f"{path}: reading HEIC", "pillow_heif")

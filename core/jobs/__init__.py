@@ -1,0 +1,1 @@
+"""A detection job: many sources in, results out as they come."""
