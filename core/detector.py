@@ -12,11 +12,13 @@ from core.files import PathName
 from core.media.images import ImageSource, load_pixels
 from core.models.locate import locate
 from core.models.model import Model, ModelOptions
-from core.parallel import ordered_map
+from core.parallel import usable_cores
 from core.runtimes import open_runtime
 from core.size import Size
+from core.streaming import live_map
 
 DEFAULT_MODEL = "yolov3"
+_MOST_STREAM_WORKERS = 4
 
 
 def _threshold(name: str, value: float) -> float:
@@ -48,9 +50,14 @@ class Detector:
         resize: str | None = None,
     ) -> None:
         self.score, self.iou = _threshold("score", score), _threshold("iou", iou)
+        if threads is not None and threads < 1:
+            raise InputError(f"threads is {threads}; expected a whole number from 1 up")
         source = model if isinstance(model, Model) else locate(model)
         options = ModelOptions(cfg, names, anchors, size, resize)
         self.runtime, self.description = open_runtime(source, options, runtime, threads, tune)
+        self.description.require_picture_input()
+        # Two keep the network busy. With many cores, decoding the pictures needs more.
+        self._stream_workers = min(max(2, (threads or usable_cores()) // 2), _MOST_STREAM_WORKERS)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -70,8 +77,11 @@ class Detector:
         return find_objects(feature_maps, description, placement, score, iou)
 
     def stream(self, images: Iterable[ImageSource]) -> Iterator[Detections]:
-        """Yield each picture's detections in order, reading only a few pictures ahead."""
-        return ordered_map(self.detect, images, workers=2)
+        """Yield each picture's detections in order, as soon as they are ready.
+
+        Another thread iterates over `images`, and takes a picture only when work on it can start.
+        """
+        return live_map(self.detect, images, self._stream_workers)
 
     def close(self) -> None:
         self.runtime.close()

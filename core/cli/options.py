@@ -81,6 +81,12 @@ def add_detector(parser: argparse.ArgumentParser, score: float = DEFAULT_SCORE) 
         "--runtime", choices=RUNTIMES, help="what runs the model (default: chosen by the file)"
     )
     parser.add_argument("--threads", type=count, help="processor threads (default: all)")
+    parser.add_argument(
+        "--no-tune",
+        dest="tune",
+        action="store_false",
+        help="run the plain graph, which is slower on a processor but can need less memory",
+    )
 
 
 def open_detector(arguments: argparse.Namespace) -> "Detector":
@@ -92,6 +98,7 @@ def open_detector(arguments: argparse.Namespace) -> "Detector":
         iou=arguments.iou,
         runtime=arguments.runtime,
         threads=arguments.threads,
+        tune=arguments.tune,
         **model_options(arguments)._asdict(),
     )
 
