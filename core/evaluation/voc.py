@@ -24,14 +24,14 @@ class Judged(NamedTuple):
     found_at: NDArray[np.float32]  # for each true box, the score of its hit, or -1
 
 
-def judge(image: LabelledImage, found: Detections) -> Judged:
+def judge(image: LabelledImage, found: Detections, least_iou: float = MATCH_IOU) -> Judged:
     """A detection claims the box of its class that it overlaps most. The best score wins."""
     hit, excused = np.zeros((2, len(found)), bool)
     found_at = np.full(len(image.boxes), -1, np.float32)
     if len(found) and len(image.boxes):
         same_class = found.class_ids[:, None] == image.class_ids
         overlap = iou(found.boxes[:, None], image.boxes) * (same_class & ~image.crowd)
-        nearest, close = overlap.argmax(axis=1), overlap.max(axis=1) >= MATCH_IOU
+        nearest, close = overlap.argmax(axis=1), overlap.max(axis=1) >= least_iou
         claims = np.flatnonzero(close & image.counted[nearest])
         claims = claims[np.argsort(-found.scores[claims], kind="stable")]
         taken, first = np.unique(nearest[claims], return_index=True)
@@ -39,7 +39,7 @@ def judge(image: LabelledImage, found: Detections) -> Judged:
         found_at[taken] = found.scores[claims[first]]
         excused = close & image.difficult[nearest]
         if image.crowd.any():
-            inside = _share_inside(found.boxes, image.boxes[image.crowd]) >= MATCH_IOU
+            inside = _share_inside(found.boxes, image.boxes[image.crowd]) >= least_iou
             excused |= (inside & same_class[:, image.crowd]).any(axis=1)
     return Judged(image, found, hit, ~(hit | excused), found_at)
 
@@ -106,7 +106,13 @@ def class_curves(judged: Sequence[Judged]) -> dict[int, Curve]:
     }
 
 
-def mean_ap50(images: Iterable[LabelledImage], detections: Iterable[Detections]) -> float:
-    """All-point AP at IoU 0.5, over the classes that have boxes. It is 0 where none has."""
-    curves = class_curves([judge(*pair) for pair in zip(images, detections, strict=True)])
+def mean_ap(
+    images: Iterable[LabelledImage], detections: Iterable[Detections], least_iou: float = MATCH_IOU
+) -> float:
+    """All-point AP, over the classes that have boxes. It is 0 where none has."""
+    pairs = zip(images, detections, strict=True)
+    curves = class_curves([judge(image, found, least_iou) for image, found in pairs])
     return sum(curve.all_point_ap for curve in curves.values()) / max(len(curves), 1)
+
+
+mean_ap50 = mean_ap
