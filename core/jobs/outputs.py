@@ -77,6 +77,7 @@ class Outputs:
         for path, layout in self.results:
             inputs.protect([path])
             results = ResultFile(path, layout, settings, self.overwrite)
+            results.check_idle()
             if self.resume:
                 results.resume(sources)
             results.ascii_only = all(source.path.isascii() for source in sources)

@@ -10,20 +10,21 @@ from core.files import MEGABYTE, numbered_lines, read_text
 LIST_SUFFIXES = frozenset({".txt", ".list", ".lst"})
 MAX_LIST_BYTES = 256 * MEGABYTE
 
-# A comment after the path, or the empty cells that a spreadsheet leaves.
-_AFTER_PATH = re.compile(r"(?<=\s)#.*")
-_EMPTY_CELLS = " \t\u00a0,;"
+_COMMENT = re.compile(r"(?<=\s)#.*")
+_EMPTY_CELLS = " \t\u00a0,;"  # as a spreadsheet leaves them
 
 
-def _spellings(line: str) -> tuple[str, ...]:
+def _spellings(line: str) -> Iterator[str]:
     """The line as it stands, since a name may hold any of these signs, then as it may be meant."""
-    bare = _AFTER_PATH.sub("", line).strip(_EMPTY_CELLS).strip("\"'")
-    return (line, os.path.expanduser(bare), bare.replace("\\", "/")) if bare else ()
+    yield line
+    for text in (line, _COMMENT.sub("", line)):
+        if bare := text.strip(_EMPTY_CELLS).strip("\"'"):
+            yield os.path.expanduser(bare.replace("\\", "/"))
 
 
-def _find(spellings: tuple[str, ...], listing: str, number: int) -> str | None:
+def _find(line: str, listing: str, number: int) -> str | None:
     """Darknet's lists start from the working folder, and most others from their own."""
-    for path in spellings:
+    for path in _spellings(line):
         beside = os.path.join(os.path.dirname(listing), path)
         found = [place for place in dict.fromkeys((path, beside)) if os.path.exists(place)]
         if len(found) == 2 and not os.path.samefile(*found):
@@ -43,11 +44,10 @@ def listed_paths(listing: str, on_error: Callable[[InputError], None]) -> Iterat
     what = "a list of pictures or videos, one path to a line"
     missing, any_found = [], False
     for number, line in numbered_lines(read_text(listing, what, MAX_LIST_BYTES)):
-        spellings = _spellings(line)
-        if path := _find(spellings, listing, number):
+        if path := _find(line, listing, number):
             any_found = True
             yield path
-        elif spellings and not line.startswith("#"):
+        elif line.strip(_EMPTY_CELLS + '"') and not line.startswith("#"):
             missing.append((number, line[:200]))
     if not any_found:
         if not missing:

@@ -83,8 +83,11 @@ def stored_json(file: BinaryIO) -> Iterator[Stored]:
 def stored_csv(file: BinaryIO) -> Iterator[Stored]:
     """The title comes as a row of no image. A last row that was cut off is passed over."""
     title = file.readline()
-    if title.decode("utf-8-sig", "replace").rstrip() != CSV_TITLE.rstrip():
+    text = title.decode("utf-8-sig", "ignore")
+    if text.rstrip() != CSV_TITLE.rstrip() and not CSV_TITLE.startswith(text):
         raise ForeignLine(1)
+    if not text.endswith("\n"):
+        return
     yield Stored("", 0, file.tell())
 
     def whole_lines() -> Iterable[str]:

@@ -4,8 +4,10 @@ import filecmp
 import json
 import logging
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from io import FileIO
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TextIO
@@ -79,6 +81,10 @@ class ResultFile(Writer):
     def held(self, source: Source) -> int:
         return self._held.get(_key(source.path), 0) if self._held and not source.live else 0
 
+    def check_idle(self) -> None:
+        if self._path.exists():
+            self._locked("a").close()
+
     def resume(self, sources: Sequence[Source]) -> None:
         """Learn what the file holds, so as to go on after it."""
         if not self._path.exists() or not self._path.stat().st_size:
@@ -129,22 +135,40 @@ class ResultFile(Writer):
             with suppress(ValueError):
                 self._held.setdefault(_key(json.loads(line)), 1)
 
-    def _open(self, class_names: Sequence[str]) -> BinaryIO:
-        if self._kept_bytes:
-            os.truncate(self._path, self._kept_bytes)
-            file = self._path.open("a+b", buffering=0)
-            file.seek(-1, os.SEEK_END)
-            if file.read(1) != b"\n":
-                file.write(b"\n")
-            if not self._notes.exists():
-                self._start_notes()
-            return file
+    def _locked(self, mode: str) -> BinaryIO:
+        """Two jobs that went on from the same place would both write the rest."""
+        file = FileIO(self._path, mode)
+        if sys.platform != "win32":
+            import fcntl
+
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                file.close()
+                raise InputError(
+                    "another job is writing it; let that one end", self._path
+                ) from None
+            except OSError:
+                pass  # some network folders have no locks
+        return file
+
+    def _continue(self) -> BinaryIO:
+        file = self._locked("a+")
+        file.truncate(self._kept_bytes)
+        file.seek(-1, os.SEEK_END)
+        if file.read(1) != b"\n":
+            file.write(b"\n")
+        if not self._notes.exists():
+            self._start_notes()
+        return file
+
+    def _begin(self, class_names: Sequence[str]) -> BinaryIO:
         if self._path.exists() and self._path.stat().st_size and not self._overwrite:
             names = (Path(f"{self._path}.old{number}") for number in count(1))
             self._earlier = self._path.rename(next(name for name in names if not name.exists()))
             log.info("%s: the earlier file is now %s", self._path, self._earlier.name)
         self._start_notes()
-        file = self._path.open("wb", buffering=0)
+        file = self._locked("w")
         if self._layout.title:
             # Excel takes a file for UTF-8 only if it begins with this mark.
             plain = self.ascii_only and "".join(class_names).isascii()
@@ -157,7 +181,8 @@ class ResultFile(Writer):
 
     def write(self, frame: Frame, prepared: Detections) -> None:
         try:
-            self._file = self._file or self._open(prepared.names)
+            if self._file is None:
+                self._file = self._continue() if self._kept_bytes else self._begin(prepared.names)
             if text := self._layout.format(frame, prepared):
                 _append_whole(self._file, _encoded(text))
             elif frame.source.kind is Kind.PICTURE:
@@ -170,6 +195,8 @@ class ResultFile(Writer):
             ) from error
 
     def close(self, finished: bool) -> None:
+        if finished and self._kept_bytes and not self._file:
+            self._file = self._continue()  # which mends a last line that was cut
         if self._file:
             self._file.close()
             if self._earlier and filecmp.cmp(self._earlier, self._path, shallow=False):

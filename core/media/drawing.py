@@ -3,6 +3,7 @@
 import colorsys
 import logging
 import math
+import os
 from functools import lru_cache
 
 import numpy as np
@@ -50,6 +51,7 @@ def draw(image: ImageSource, detections: Detections, font: PathName | None = Non
         corners = (box[0], box[1], box[2] - 1, box[3] - 1)
         pen.rectangle(corners, outline=class_colour(class_id), width=thickness)
     taken: list[Rectangle] = []
+    font = None if font is None else os.fspath(font)
     for box, class_id, score in zip(boxes[:MAX_LABELS], class_ids, detections.scores, strict=False):
         name = _writable_name(detections.names[class_id], class_id, font)
         words = [_lettering(word, text_size, font) for word in (name, f"{score:.2f}")]
@@ -75,7 +77,7 @@ def _pixel_box(box: list[float], picture: Size) -> Rectangle:
 
 
 @lru_cache(maxsize=1024)
-def _writable_name(name: str, class_id: int, font: PathName | None) -> str:
+def _writable_name(name: str, class_id: int, font: str | None) -> str:
     if font_for(name, font):
         return name
     log.warning("no font here can write %r, so it is drawn as class %d; use --font", name, class_id)
@@ -83,7 +85,7 @@ def _writable_name(name: str, class_id: int, font: PathName | None) -> str:
 
 
 @lru_cache(maxsize=512)
-def _lettering(text: str, size: int, preferred: PathName | None) -> Image.Image:
+def _lettering(text: str, size: int, preferred: str | None) -> Image.Image:
     """A mask of the text with its margins. Every font gets the same height and baseline."""
     found = font_for(text, preferred)
     if found is None:

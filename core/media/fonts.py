@@ -42,7 +42,7 @@ def _system_fonts(text: str) -> Iterator[str]:
     yield from _WIDE_FONTS
 
 
-def _candidates(text: str, preferred: PathName | None) -> Iterator[Font]:
+def _candidates(text: str, preferred: str | None) -> Iterator[Font]:
     if preferred is not None:
         yield open_font(preferred)
     if isinstance(built_in := ImageFont.load_default(_PROBE_SIZE), Font):
@@ -55,6 +55,6 @@ def _candidates(text: str, preferred: PathName | None) -> Iterator[Font]:
 
 
 @lru_cache(maxsize=1024)
-def font_for(text: str, preferred: PathName | None = None) -> Font | None:
+def font_for(text: str, preferred: str | None = None) -> Font | None:
     """The first that can write `text` of: `preferred`, Pillow's own font, the system's fonts."""
     return next((font for font in _candidates(text, preferred) if _has_letters(font, text)), None)

@@ -69,7 +69,8 @@ def opened_video(path: PathName) -> Iterator[Any]:
     try:
         # Made absolute, since FFmpeg takes a name such as 12:30.mp4 for a protocol's address.
         with av.open(os.path.abspath(path), format=device, metadata_errors="replace") as container:
-            if not container.streams.video or not container.streams.best("video").codec_context:
+            stream = container.streams.best("video")
+            if stream is None or stream.codec_context is None:
                 raise InputError("holds no video that can be decoded", path)
             yield container
     except av.FFmpegError as error:
@@ -138,7 +139,7 @@ def read_video(path: PathName, start: int = 0) -> Generator[tuple[Pixels, Timing
             if number >= start:
                 rgb = converter.reformat(frame, format="rgb24", src_color_range=frame.color_range)
                 timing = Timing(number, time, duration, tick, rate, aspect)
-                yield turn.apply(rgb.to_ndarray()), timing
+                yield turn.apply(np.asarray(rgb.to_ndarray(), np.uint8)), timing
 
 
 def read_live(path: PathName, drop: bool) -> Generator[tuple[Pixels, Timing], None, None]:
