@@ -91,12 +91,17 @@ def surround(heads: tf.GraphDef, around: tf.Graph, description: Description) -> 
     describe_graph(heads, replace(description, kind="detections"))
 
 
-def add_detections(heads: tf.GraphDef, description: Description) -> None:
+def add_detections(
+    heads: tf.GraphDef,
+    description: Description,
+    default_score: float = DEFAULT_SCORE,
+    default_iou: float = DEFAULT_IOU,
+) -> None:
     """Turn a graph of kind `heads` into one of kind `detections`, in place."""
     with tf.Graph().as_default() as around:
         images = tf.placeholder(tf.uint8, [None, None, None, 3], "images")
-        score = tf.placeholder_with_default(DEFAULT_SCORE, [], "score_threshold")
-        iou = tf.placeholder_with_default(DEFAULT_IOU, [], "iou_threshold")
+        score = tf.placeholder_with_default(default_score, [], "score_threshold")
+        iou = tf.placeholder_with_default(default_iou, [], "iou_threshold")
         with tf.name_scope("resize"):
             canvas, placement = network_inputs(images, description)
         feature_maps = network_stand_ins(canvas, description)

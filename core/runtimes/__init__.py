@@ -1,5 +1,6 @@
 """What runs a network: a batch in, feature maps out. One small file per runtime."""
 
+import platform
 from typing import Protocol
 
 from core.darknet.weights import Floats
@@ -10,8 +11,11 @@ from core.models.graph_def import Graph
 from core.models.locate import Format, ModelFile
 from core.models.model import Model, ModelOptions
 from core.models.pb_file import read_pb
+from core.runtimes.exported import open_exported
 
 RUNTIMES = ("tensorflow", "openvino", "onnxruntime", "litert")
+# The rewrites lean on oneDNN's x86 kernels, and have been measured on no others.
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
 class Runtime(Protocol):
@@ -45,12 +49,14 @@ def open_runtime(
     threads: int | None,
     tune: bool = True,
 ) -> tuple[Runtime, Description]:
+    if isinstance(source, ModelFile) and source.format in (Format.TFLITE, Format.ONNX):
+        return open_exported(source, options, runtime, threads)
     if runtime not in (None, "tensorflow", "openvino"):
         raise InputError(f"{runtime} cannot run this model")
     if runtime == "openvino":
         require_extra("openvino", "--runtime openvino", "openvino")
     graph, description = _network_graph(source, options)
-    tune = tune and description.precision == "float32" and not description.tuned
+    tune = tune and IS_X86 and description.precision == "float32" and not description.tuned
     if runtime == "openvino":
         from core.runtimes.openvino import OpenVinoRuntime
 

@@ -1,0 +1,1 @@
+"""Writing a model for other programs: one file per format."""

@@ -1,0 +1,42 @@
+"""A frozen network in bfloat16, with a float32 input and float32 outputs."""
+
+from dataclasses import replace
+
+import ml_dtypes
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from core.detection.description import INPUT_NAME, Description
+from core.graph.freeze import describe_graph
+from core.graph.tuning import from_graph_def, to_graph_def
+from core.models.graph_def import Node
+
+_FLOAT32, _BFLOAT16 = np.dtype(np.float32), np.dtype(ml_dtypes.bfloat16)
+_ROUNDED_INPUT = f"{INPUT_NAME}/bfloat16"
+
+
+def _rounded(node: Node) -> Node:
+    attr = dict(node.attr)
+    for key, value in node.attr.items():
+        if isinstance(value, np.dtype) and value == _FLOAT32:
+            attr[key] = _BFLOAT16
+        elif isinstance(value, np.ndarray) and value.dtype == _FLOAT32:
+            attr[key] = value.astype(_BFLOAT16)
+    sources = tuple(_ROUNDED_INPUT if name == INPUT_NAME else name for name in node.input)
+    return replace(node, input=sources, attr=attr)
+
+
+def to_bfloat16(heads: tf.GraphDef, description: Description) -> tf.GraphDef:
+    outputs = {head.name for head in description.network.heads}
+    nodes = []
+    for name, node in from_graph_def(heads, description).items():
+        if name == INPUT_NAME:
+            cast = Node(_ROUNDED_INPUT, "Cast", (name,), {"SrcT": _FLOAT32, "DstT": _BFLOAT16})
+            nodes += [node, cast]
+        elif name in outputs:
+            nodes.append(Node(name, "Cast", node.input, {"SrcT": _BFLOAT16, "DstT": _FLOAT32}))
+        else:
+            nodes.append(_rounded(node))
+    rounded = to_graph_def(nodes)
+    describe_graph(rounded, replace(description, kind="heads"))
+    return rounded

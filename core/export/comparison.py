@@ -1,0 +1,43 @@
+"""A reduced-precision export beside the float32 model that it came from."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from core.detector import Detector
+from core.evaluation.drift import SEARCH_SCORE, Drift, measure_drift
+from core.models.model import Model
+from core.progress import progress
+
+_TIMED_RUNS = 4  # the first also warms up
+
+
+class Comparison(NamedTuple):
+    drift: Drift
+    float32_seconds: float  # for the network alone, on this processor
+    seconds: float
+
+
+def _seconds(detector: Detector) -> float:
+    batch = np.full((1, *detector.description.network.input_shape), 0.5, np.float32)
+    times = []
+    for _ in range(_TIMED_RUNS):
+        start = time.perf_counter()
+        detector.runtime.run(batch)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def compare(model: Model, exported: Path, pictures: Sequence[str]) -> Comparison:
+    with (
+        Detector(model, score=SEARCH_SCORE) as exact,
+        Detector(exported, score=SEARCH_SCORE) as reduced,
+    ):
+        drift = measure_drift(
+            (exact.detect(picture), reduced.detect(picture))
+            for picture in progress(pictures, "comparing")
+        )
+        return Comparison(drift, _seconds(exact), _seconds(reduced))

@@ -1,0 +1,82 @@
+"""Which real numbers the 256 levels of each tensor stand for."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from core.darknet.layers import LEAKY_SLOPE
+from core.darknet.weights import Floats
+from core.export.flatbuffer import LiteModel, Op
+from core.export.int8.groups import group_labels
+from core.export.int8.statistics import Statistics
+
+# These only move values, so LiteRT wants the same levels on both sides.
+MOVES = (
+    *(Op.MAX_POOL_2D, Op.PAD, Op.PADV2, Op.RESIZE_NEAREST_NEIGHBOR),
+    *(Op.CONCATENATION, Op.SLICE, Op.SPLIT),
+)
+_SHARES = 0.9 ** np.arange(20)  # of the extremes, to try as the ends of a range
+# The rare large values are the objects, so an error there counts for more than one elsewhere.
+_CLIPPING_WEIGHT = 100
+_NEG_WEIGHT = 1
+
+
+class Levels(NamedTuple):
+    """A level q stands for step * (q - zero)."""
+
+    step: float
+    zero: int
+
+    @classmethod
+    def spanning(cls, low: float, high: float) -> "Levels":
+        low, high = min(low, 0), max(high, 1e-6)
+        step = (high - low) / 255
+        return cls(step, round(-128 - low / step))
+
+
+def _clipping_errors(values: Floats, ends: Floats) -> Floats:
+    """For each end, the summed square of what lies above it."""
+    tail = values[values > ends.min()]
+    return np.array([np.square(tail[tail > end] - end).sum() for end in ends])
+
+
+def _best_levels(parts: Sequence[Statistics], negative_slope: float) -> Levels:
+    """The range with the least squared error once negative values have been multiplied so."""
+    values = np.concatenate([part.sample.ravel() for part in parts])
+    lows = _SHARES * max(0, *(-part.low.min() for part in parts))
+    highs = _SHARES * max(0, *(part.high.max() for part in parts))
+    negative_weight = negative_slope**2
+    negatives = np.count_nonzero(values < 0)
+    rounded = np.count_nonzero(values > 0) + negatives * negative_weight
+    rounding = rounded * ((lows[:, None] + highs) / 255) ** 2 / 12
+    clipping = _NEG_WEIGHT * negative_weight * _clipping_errors(-values, lows)[:, None]
+    clipping = clipping + _CLIPPING_WEIGHT * _clipping_errors(values, highs)
+    low, high = np.unravel_index(np.argmin(rounding + clipping), rounding.shape)
+    return Levels.spanning(-float(lows[low]), float(highs[high]))
+
+
+def choose_levels(model: LiteModel, statistics: dict[int, Statistics]) -> dict[int, Levels]:
+    graph = model.graph
+    moves = [operator for operator in graph.operators if model.kind(operator) in MOVES]
+    ties = [
+        (source, result)
+        for operator in moves
+        for source in filter(model.is_activation, operator.inputs)
+        for result in operator.outputs
+    ]
+    labels = group_labels(len(graph.tensors), ties)
+    moved = {result for _, result in ties}
+    origins, users = defaultdict(list), defaultdict(set)
+    for index in statistics.keys() - moved:
+        origins[labels[index]].append(statistics[index])
+    for operator in graph.operators:
+        for source in operator.inputs:
+            users[labels[source]] |= {model.kind(operator)} - {*MOVES}
+    chosen = {
+        label: _best_levels(parts, LEAKY_SLOPE if users[label] == {Op.LEAKY_RELU} else 1)
+        for label, parts in origins.items()
+    }
+    chosen[labels[graph.inputs[0]]] = Levels.spanning(0, 1)
+    return {index: chosen[labels[index]] for index in statistics}

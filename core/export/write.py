@@ -1,0 +1,117 @@
+"""From a model and a plan to files."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from core.detection.resize import network_input
+from core.errors import InputError
+from core.export.darknet import check_companions, fold_batch_norm, write_darknet
+from core.export.plan import SAVED_MODEL_FILE, Plan
+from core.files import PathName, check_output, staged_files
+from core.media.images import load_pixels
+from core.models.locate import Format, ModelFile
+from core.models.model import Model
+from core.models.pb_file import read_pb
+from core.progress import progress
+
+if TYPE_CHECKING:
+    from core.export.comparison import Comparison
+
+MOST_PICTURES = 100
+
+
+def spread_out(pictures: Sequence[str]) -> list[str]:
+    """At most MOST_PICTURES, evenly spaced, since neighbours in a dataset are often alike."""
+    count = min(len(pictures), MOST_PICTURES)
+    return [pictures[index * len(pictures) // count] for index in range(count)]
+
+
+def _check_folder(folder: Path, inputs: Iterable[PathName | None]) -> None:
+    check_output(folder, folder=True)
+    check_output(folder / SAVED_MODEL_FILE, inputs)
+    if folder.exists() and any(not file.name.startswith(".") for file in folder.iterdir()):
+        try:
+            read_pb(ModelFile(Format.SAVED_MODEL, folder / SAVED_MODEL_FILE))
+        except (InputError, OSError):
+            raise InputError(
+                "is neither empty nor an earlier export; give the SavedModel a folder of its own",
+                folder,
+            ) from None
+
+
+def check_target(output: PathName, plan: Plan, inputs: Sequence[PathName | None]) -> None:
+    """Refuse an output that cannot be written, or that would cost the user a file."""
+    if plan.format == "savedmodel":
+        _check_folder(Path(output), inputs)
+        return
+    check_output(output, inputs)
+    if plan.format == "darknet":
+        check_companions(output, inputs)
+
+
+def _content(model: Model, plan: Plan, pictures: Sequence[str]) -> bytes:
+    from core.graph.freeze import add_detections, heads_graph
+    from core.graph.tuning import tune_graph
+
+    description = replace(model.description, kind=plan.kind, precision=plan.precision)
+    heads = heads_graph(model)
+    if plan.tuned:
+        heads, description = tune_graph(heads, description)
+    if plan.precision == "bfloat16":
+        from core.export.bfloat16 import to_bfloat16
+
+        heads = to_bfloat16(heads, description)
+    match plan.format:
+        case "savedmodel":
+            from core.export.saved_model import to_saved_model
+
+            return to_saved_model(heads, description, plan.score, plan.iou)
+        case "onnx":
+            from core.export.onnx import to_onnx
+
+            return to_onnx(heads, description)
+        case "tflite":
+            from core.export.int8.quantise import quantise
+            from core.export.tflite import to_lite_model
+
+            lite, network = to_lite_model(heads, description), description.network
+            if plan.precision == "int8":
+                fit = (network.size, description.resize, network.channels)
+                canvases = (
+                    network_input(load_pixels(picture), *fit)[0]
+                    for picture in progress(pictures, "calibrating")
+                )
+                quantise(lite, description, canvases, len(pictures))
+            return lite.to_bytes(description)
+    if plan.kind == "detections":
+        add_detections(heads, description, plan.score, plan.iou)
+    return bytes(heads.SerializeToString())
+
+
+def export_model(
+    model: Model, output: PathName, plan: Plan, pictures: Sequence[str] = ()
+) -> "Comparison | None":
+    """Write the model. In reduced precision, first compare it with float32 on the pictures."""
+    if plan.format == "darknet":
+        write_darknet(fold_batch_norm(model) if plan.fold_batch_norm else model, output)
+        return None
+    if plan.kind == "detections" or plan.precision != "float32":
+        model.description.require_picture_input()
+    content = _content(model, plan, pictures)
+    # A server may be watching for a new folder, which must then appear with its file in it.
+    is_new_folder = plan.format == "savedmodel" and not Path(output).exists()
+    if plan.format == "savedmodel" and not is_new_folder:
+        output = Path(output, SAVED_MODEL_FILE)
+    with staged_files(output) as stage:
+        if is_new_folder:
+            stage.mkdir()
+            stage /= SAVED_MODEL_FILE
+        stage.write_bytes(content)
+        del content
+        if plan.precision == "float32":
+            return None
+        from core.export.comparison import compare
+
+        return compare(model, stage, pictures)

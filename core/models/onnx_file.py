@@ -1,0 +1,25 @@
+"""The description in an .onnx file's metadata, read without ONNX or TensorFlow."""
+
+from pathlib import Path
+
+from core.detection.description import METADATA_KEY, Description
+from core.errors import InputError
+from core.models.graph_def import fields
+from core.models.mapped import map_file, undescribed
+
+# Field numbers in ModelProto, and in each of its metadata entries.
+_GRAPH, _METADATA = 7, 14
+_KEY, _VALUE = 1, 2
+
+
+def read_onnx_description(path: Path) -> Description:
+    try:
+        model = fields(map_file(path))
+        if not model[_GRAPH]:
+            raise ValueError("no graph")
+        for entry in map(fields, model[_METADATA]):
+            if entry[_KEY] == [METADATA_KEY.encode()]:
+                return Description.from_json(entry[_VALUE][0].tobytes(), path)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise InputError("is cut short, or no ONNX model; make or copy it again", path) from None
+    raise undescribed(path)

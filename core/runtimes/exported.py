@@ -1,0 +1,46 @@
+"""Choosing the runtime for a .tflite or .onnx file."""
+
+from typing import TYPE_CHECKING
+
+from core.detection.description import Description
+from core.errors import InputError, require_extra
+from core.models.locate import Format, ModelFile
+from core.models.model import ModelOptions
+from core.models.onnx_file import read_onnx_description
+from core.models.tflite_file import read_tflite_description
+
+if TYPE_CHECKING:
+    from core.runtimes import Runtime
+
+_READERS = {Format.TFLITE: read_tflite_description, Format.ONNX: read_onnx_description}
+_OWN_RUNTIME = {Format.TFLITE: "litert", Format.ONNX: "onnxruntime"}
+
+
+def open_exported(
+    file: ModelFile, options: ModelOptions, runtime: str | None, threads: int | None
+) -> tuple["Runtime", Description]:
+    path, own = file.path, _OWN_RUNTIME[file.format]
+    if runtime not in (None, own, "openvino"):
+        raise InputError(f"{runtime} cannot run this file; choose {own} or openvino", path)
+    stored = _READERS[file.format](path)
+    description = options.apply_to_stored(stored, path)
+    if (size := description.network.size) != stored.network.size:
+        raise InputError(
+            f"was exported at {stored.network.size} and runs at no other size; "
+            f"export it again with --size {size}",
+            path,
+        )
+    if runtime == "openvino":
+        require_extra("openvino", "--runtime openvino", "openvino")
+        from core.runtimes.openvino import OpenVinoRuntime
+
+        return OpenVinoRuntime.from_file(path, description, threads), description
+    if file.format is Format.TFLITE:
+        require_extra("litert", "running a .tflite file", "ai_edge_litert")
+        from core.runtimes.litert import LiteRtRuntime
+
+        return LiteRtRuntime(path, description, threads), description
+    require_extra("onnx", "running an .onnx file", "onnxruntime")
+    from core.runtimes.onnxruntime import OnnxRuntime
+
+    return OnnxRuntime(path, description, threads), description

@@ -1,0 +1,42 @@
+"""Running an .onnx file in ONNX Runtime."""
+
+import os
+from pathlib import Path
+
+from core.darknet.weights import Floats
+from core.detection.description import INPUT_NAME, Description
+from core.errors import InputError
+from core.parallel import usable_cores
+from core.runtimes.sharing import Engine, SharingRuntime
+
+
+def _load(path: Path, description: Description, threads: int) -> Engine:
+    # The official builds report to Microsoft unless this is set before they start.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Between runs, a spinning thread would hold the core that decodes the next picture.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    try:
+        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    except Exception:  # its errors share no base class
+        raise InputError("ONNX Runtime cannot run this file; make or copy it again", path) from None
+    outputs = [head.name for head in description.network.heads]
+
+    def run(picture: Floats) -> list[Floats]:
+        return list(session.run(outputs, {INPUT_NAME: picture}))
+
+    return run
+
+
+class OnnxRuntime(SharingRuntime):
+    def __init__(self, path: Path, description: Description, threads: int | None) -> None:
+        cores = threads or usable_cores()
+        super().__init__(
+            lambda: _load(path, description, cores),
+            # Each caller's own thread joins the work, beside a pool of one thread fewer than this.
+            lambda: _load(path, description, cores - 1),
+            threads,
+        )
