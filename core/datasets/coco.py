@@ -60,14 +60,15 @@ def read_coco(file: Path, problems: Problems) -> Listing:
             problems.add(
                 f"{title} needs image_id, category_id and bbox [x, y, width, height]", file
             )
-    entries, seen, finder = [], set(), _image_finder(file)
+    entries, seen = [], set()
+    paths = _image_finder(file).find_all(str(image.get("file_name")) for image in images)
     for index, image in enumerate(images):
         image_id, written = image.get("id"), image.get("file_name")
         if not isinstance(image_id, int | str) or not isinstance(written, str):
             problems.add(f"image number {index + 1} needs an id and a file_name", file)
         elif str(image_id) in seen:
             problems.add(f"two images have the id {image_id}", file)
-        elif path := finder.find(written):
+        elif path := paths.get(written):
             own = boxes.get(str(image_id), ())
             entries.append(Entry(path, str(file), own, False, _stated_size(image), image_id))
         else:

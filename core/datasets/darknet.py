@@ -10,7 +10,13 @@ from core.darknet.text import NUMBER_SEPARATORS, parse_numbers
 from core.datasets.classes import list_some
 from core.datasets.listing import Box, Entry, Listing
 from core.datasets.names import Names, names_near
-from core.datasets.paths import IMAGE_FOLDERS, child_named, files_by_stem, parallel_folders
+from core.datasets.paths import (
+    IMAGE_FOLDERS,
+    Companions,
+    child_named,
+    files_by_stem,
+    parallel_folders,
+)
 from core.datasets.problems import Problems
 from core.errors import InputError
 from core.files import MEGABYTE, numbered_lines, read_text
@@ -23,7 +29,7 @@ _LARGEST_FRACTION = 2
 log = logging.getLogger(__name__)
 
 
-def label_folders(folder: Path) -> list[Path]:
+def _label_folders(folder: Path) -> list[Path]:
     """Where the labels of a folder's pictures may be, likeliest first."""
     places = [*parallel_folders(folder, IMAGE_FOLDERS, ["labels"]), folder]
     for holder in (folder, folder.parent):
@@ -34,12 +40,9 @@ def label_folders(folder: Path) -> list[Path]:
 
 def label_images(images: Sequence[str], home: Path, names: Names, problems: Problems) -> Listing:
     """Pair pictures with their label files. Without `names`, they are sought around `home`."""
-    places = {folder: label_folders(Path(folder)) for folder in _folders_of(images)}
-    labels = {folder: files_by_stem(found, [".txt"]) for folder, found in places.items()}
-    entries = []
+    labels, entries = Companions(_label_folders, [".txt"]), []
     for image in images:
-        folder, name = os.path.split(image)
-        file = labels[folder].get(name.rpartition(".")[0])
+        file = labels.find(image)
         entries.append(Entry(image, file, _read_boxes(file, problems) if file else (), True))
     if not names.names:
         used = _folders_of(entry.label_file for entry in entries if entry.label_file)
@@ -60,7 +63,7 @@ def without_strays(entries: list[Entry]) -> list[Entry]:
     orphans = [
         file
         for folder in _folders_of(used)
-        for file in files_by_stem([Path(folder)], [".txt"]).values()
+        for file in files_by_stem(Path(folder), [".txt"]).values()
         if file not in used and _holds_boxes(file)
     ]
     if orphans:

@@ -19,6 +19,7 @@ from core.datasets.paths import (
     PathFinder,
     child_named,
     files_in,
+    is_named,
     parallel_folders,
     subfolders,
 )
@@ -161,7 +162,7 @@ def _split_folders(root: Path) -> Parts:
             child
             for folder in level
             for child in subfolders(folder)
-            if child.name.lower() not in voc.ANNOTATION_FOLDERS
+            if not is_named(child, *voc.ANNOTATION_FOLDERS)
         ]
         if splits := [folder for folder in level if is_split_folder(folder.name)]:
             break

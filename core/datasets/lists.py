@@ -27,16 +27,17 @@ def is_image_list(file: Path) -> bool:
 
 
 def read_list(file: Path, names: Names, problems: Problems) -> Listing:
-    finder = PathFinder.around(file)
     names = names._replace(files=(*names.files, str(file)))
-    found: dict[str, Entry] = {}
+    rows = []
     for number, written, rest in _rows(file, problems):
         try:
-            written, stated_size, boxes = _parse_boxes(written, rest, number)
+            rows.append((number, *_parse_boxes(written, rest, number)))
         except ValueError as error:
             problems.add(str(error), file, number)
-            continue
-        if not (image := finder.find(written)):
+    images = PathFinder.around(file).find_all(row[1] for row in rows)
+    found: dict[str, Entry] = {}
+    for number, written, stated_size, boxes in rows:
+        if not (image := images.get(written)):
             problems.add(f"no such image: {written}", file, number)
             continue
         if image in found:  # some lists have a line for each box

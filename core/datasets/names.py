@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from core.darknet.text import read_names
-from core.datasets.paths import IMAGE_FOLDERS, child_named, files_in
+from core.datasets.paths import IMAGE_FOLDERS, child_named, files_in, is_named
 from core.datasets.splits import is_split_folder
 from core.errors import InputError
 from core.files import read_text
 
 YAML_SUFFIXES = (".yaml", ".yml")
-NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "_classes.txt")
+_NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "_classes.txt")
 # Folders that are a part of a dataset, so that its names may lie above them.
 _INNER_FOLDERS = (*IMAGE_FOLDERS, "labels", "annotations", "obj")
 
@@ -61,17 +61,19 @@ def _has_names_key(file: Path) -> bool:
 def names_near(*folders: Path) -> Names:
     """Look in each folder, then above those that are plainly inside a dataset."""
     queue = list(dict.fromkeys(folders))
+    seen = set(queue)
     for folder in queue:
         if (found := _names_in(folder)).names:
             return found
-        inner = folder.name.lower() in _INNER_FOLDERS or is_split_folder(folder.name)
-        if inner and folder.parent not in queue:
+        inner = is_named(folder, *_INNER_FOLDERS) or is_split_folder(folder.name)
+        if inner and folder.parent not in seen:
+            seen.add(folder.parent)
             queue.append(folder.parent)
     return Names()
 
 
 def _names_in(folder: Path) -> Names:
-    if usual := child_named(folder, *NAME_FILES):
+    if usual := child_named(folder, *_NAME_FILES):
         return Names(read_names(usual), (str(usual),))
     found = [yaml_names(read_yaml(file), file) for file in dataset_yamls(folder)] or [
         Names(read_names(file), (str(file),)) for file in files_in(folder, [".names"])

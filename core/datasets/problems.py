@@ -17,7 +17,8 @@ class Problems:
         self.keep(InputError(problem, file, line))
 
     def keep(self, error: InputError) -> None:
-        self._found.append(error)
+        if len(self._found) < MOST_COUNTED:
+            self._found.append(error)
         if len(self._found) >= MOST_COUNTED:
             self.raise_any()
 

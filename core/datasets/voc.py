@@ -13,9 +13,11 @@ from core.datasets.listing import Box, Entry, Listing, Parts
 from core.datasets.names import names_near
 from core.datasets.paths import (
     IMAGE_FOLDERS,
+    Companions,
     child_named,
     files_by_stem,
     files_in,
+    is_named,
     parallel_folders,
 )
 from core.datasets.problems import Problems
@@ -29,7 +31,7 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 def image_sets(root: Path) -> Parts:
-    sets = child_named(root, "imagesets")
+    sets = child_named(root, "ImageSets")
     if not sets or not (annotations := child_named(root, *ANNOTATION_FOLDERS)):
         return {}
     files = {file.stem: file for file in files_in(child_named(sets, "main") or sets, [".txt"])}
@@ -42,7 +44,7 @@ def image_sets(root: Path) -> Parts:
 
 
 def read_image_set(file: Path, annotations: Path, problems: Problems) -> Listing:
-    index = cache(lambda folder: files_by_stem([annotations / folder], [".xml"]))
+    index = cache(lambda folder: files_by_stem(annotations / folder, [".xml"]))
     found = []
     for number, line in numbered_lines(read_text(file, "a VOC image set", 256 * MEGABYTE)):
         folder, _, name = line.strip(',;"').replace("\\", "/").rpartition("/")
@@ -59,29 +61,26 @@ def read_annotations(files: Iterable[str], home: Path, problems: Problems) -> Li
     return Listing("Pascal VOC", _entries(files, problems), *names_near(home))
 
 
-def _images_for(folder: str) -> dict[str, str]:
-    here = Path(folder)
+def _image_folders(here: Path) -> list[Path]:
     places = [*parallel_folders(here, ANNOTATION_FOLDERS, IMAGE_FOLDERS), here]
     places.append(child_named(here, *IMAGE_FOLDERS) or here)
-    if here.name.lower() in ANNOTATION_FOLDERS:
+    if is_named(here, *ANNOTATION_FOLDERS):
         places.append(here.parent)
-    return files_by_stem(places, IMAGE_SUFFIXES)
+    return places
 
 
 def _entries(files: Iterable[str], problems: Problems) -> Iterator[Entry]:
-    images_for = cache(_images_for)
+    images = Companions(_image_folders, IMAGE_SUFFIXES)
     for file in files:
         try:
             root, lines = _parse(file)
         except InputError as error:
             problems.keep(error)
             continue
-        folder, name = os.path.split(file)
         # The file's own name comes first: <filename> goes stale when pictures are renamed.
         stated = re.split(r"[/\\]", root.findtext("filename", "").strip())[-1]
-        stem, images = os.path.splitext(name)[0], images_for(folder)
-        if not (image := images.get(stem) or images.get(os.path.splitext(stated)[0])):
-            problems.add(f"its image is missing; expected {stem}.jpg or the like", file)
+        if not (image := images.find(file) or images.find(file, os.path.splitext(stated)[0])):
+            problems.add(f"its image is missing; expected {Path(file).stem}.jpg or the like", file)
             continue
         boxes = []
         for element in root.findall("object"):

@@ -53,6 +53,7 @@ def worst_pictures(report: Report) -> list[Judged]:
 def _draw_mistakes(one: Judged, report: Report) -> Image.Image:
     """Colours say what happened to a box, where those of `core.draw` say its class."""
     image, found = one.image, one.found
+    names = report.dataset.names or found.names
     missed, false = _mistakes(one, report)
     hit = one.hit & (found.scores > report.best_f1.score)
     scale = _LONG_SIDE / max(image.size)
@@ -68,7 +69,7 @@ def _draw_mistakes(one: Judged, report: Report) -> Image.Image:
         for box, class_id in zip((boxes * scale).tolist(), class_ids.tolist(), strict=True):
             pen.rectangle(box, outline=colour, width=2)
             if outcome != "found":
-                _write(pen, (box[0], max(box[1] - 15, 0)), found.names[class_id], colour, 13)
+                _write(pen, (box[0], max(box[1] - 15, 0)), names[class_id], colour, 13)
         left += 20 + _write(pen, (left, height + 4), f"{len(boxes)} {outcome}", colour, 17)
     _write(pen, (left, height + 4), os.path.basename(image.path), (255, 255, 255), 17)
     return canvas

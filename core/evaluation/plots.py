@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from core.darknet.layers import Anchors
 from core.datasets.anchors import Sizes, overlaps
@@ -26,13 +27,13 @@ def require_plots() -> None:
     require_extra("plot", "plotting", "matplotlib")
 
 
-def _figure(width: float, height: float, layout: str | None = "constrained") -> "Figure":
+def _figure(width: float, height: float, fitted: bool = True) -> "Figure":
     from matplotlib.figure import Figure
 
-    return Figure((width, height), dpi=110, layout=layout)
+    return Figure((width, height), dpi=110, layout="constrained" if fitted else None)
 
 
-def _precision_at_recalls(curve: Curve) -> Any:
+def _precision_at_recalls(curve: Curve) -> NDArray[np.float64]:
     return np.append(curve.envelope, 0)[np.searchsorted(curve.recall, _RECALLS)]
 
 
@@ -78,7 +79,7 @@ def class_chart(report: Report) -> "Figure":
     results = sorted(report.classes, key=lambda result: result.coco.ap50 or 0)[:MOST_PANELS]
     columns = max(3, math.ceil(math.sqrt(len(results))))
     rows, pitch = math.ceil(len(results) / columns), 1.25
-    figure = _figure(2 * columns, 2 * rows + 0.4, layout=None)
+    figure = _figure(2 * columns, 2 * rows + 0.4, fitted=False)
     axes = figure.add_axes((0, 0, 1, 2 * rows / (2 * rows + 0.4)))
     figure.suptitle("Precision (up) by recall (right), each 0 to 1, with AP50", y=1 - 0.05 / rows)
     for index, result in enumerate(results):
@@ -95,7 +96,7 @@ def class_chart(report: Report) -> "Figure":
 
 def anchor_chart(sizes: Sizes, fitted: Anchors, stock: Anchors, title: str) -> "Figure":
     figure = _figure(7, 6.5)
-    axes = figure.subplots()
+    axes: Any = figure.subplots()
     shown = sizes[:: math.ceil(len(sizes) / _MOST_POINTS)]
     clusters = overlaps(shown, fitted).argmax(axis=0) % 10
     axes.scatter(*shown.T, c=clusters, cmap="tab10", vmin=0, vmax=9, s=9, alpha=0.5, linewidths=0)

@@ -152,8 +152,9 @@ def score_detections(
     judged = [judge(*pair) for pair in zip(dataset.images, detections, strict=True)]
     curves = class_curves(judged)
     coco = class_scores(dataset.images, detections, list(curves))
+    names = dataset.names or detections[0].names
     classes = [
-        ClassResult(class_id, detections[0].names[class_id], coco[class_id], curve)
+        ClassResult(class_id, names[class_id], coco[class_id], curve)
         for class_id, curve in curves.items()
     ]
     overall = _pooled(curves.values())

@@ -113,6 +113,3 @@ def mean_ap(
     pairs = zip(images, detections, strict=True)
     curves = class_curves([judge(image, found, least_iou) for image, found in pairs])
     return sum(curve.all_point_ap for curve in curves.values()) / max(len(curves), 1)
-
-
-mean_ap50 = mean_ap
