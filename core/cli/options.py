@@ -1,12 +1,13 @@
 """Flags that mean the same in every command."""
 
 import argparse
+import os
 from typing import TYPE_CHECKING
 
 from core.detection.description import DEFAULT_IOU, DEFAULT_SCORE
 from core.detection.placement import RESIZE_MODES
 from core.models.model import ModelOptions
-from core.runtimes import RUNTIMES
+from core.runtimes import IS_X86, RUNTIMES
 from core.size import Size
 
 if TYPE_CHECKING:
@@ -92,6 +93,9 @@ def add_detector(parser: argparse.ArgumentParser, score: float = DEFAULT_SCORE) 
 def open_detector(arguments: argparse.Namespace) -> "Detector":
     from core.detector import DEFAULT_MODEL, Detector
 
+    if IS_X86 and arguments.tune:
+        # The tuned graph needs oneDNN, which TensorFlow leaves off on older processors.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     return Detector(
         arguments.model or DEFAULT_MODEL,
         score=arguments.score,

@@ -13,17 +13,24 @@ from core.rewrites import tune as rewrites
 from core.runtimes.batches import picture_by_picture
 
 
-def _processor_config(threads: int | None) -> tf.ConfigProto:
+def _processor_config() -> tf.ConfigProto:
     # The layers form a chain, so the caller's own thread may as well start each of them.
-    config = tf.ConfigProto(
-        intra_op_parallelism_threads=threads or 0, inter_op_parallelism_threads=-1
-    )
+    config = tf.ConfigProto(inter_op_parallelism_threads=-1)
     # Each optimiser copies the weights, and only the one that fuses activations finds work.
     config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
     optimisers = config.graph_options.rewrite_options
     optimisers.optimizers.append("remap")
     optimisers.meta_optimizer_iterations = optimisers.ONE
     return config
+
+
+def _has_onednn(config: tf.ConfigProto) -> bool:
+    """TensorFlow's other batched product is so slow that the rewrites would lose."""
+    with tf.Graph().as_default(), tf.Session(config=config) as session:
+        matrices, trace = tf.placeholder(tf.float32, [2, 2, 2]), tf.RunMetadata()
+        feeds, options = {matrices: np.ones((2, 2, 2))}, tf.RunOptions(output_partition_graphs=True)
+        session.run(tf.matmul(matrices, matrices), feeds, options, trace)
+    return any("Mkl" in node.op for part in trace.partition_graphs for node in part.node)
 
 
 def _into_variables(graph: Graph) -> tuple[list[Node], dict[str, Floats]]:
@@ -55,7 +62,9 @@ class TensorFlowRuntime:
     ) -> None:
         network = description.network
         on_gpu = bool(tf.config.get_visible_devices("GPU"))
-        self._one_picture = tune and not on_gpu
+        config = tf.ConfigProto() if on_gpu else _processor_config()
+        config.intra_op_parallelism_threads = threads or 0
+        self._one_picture = tune and not on_gpu and _has_onednn(config)
         if self._one_picture:
             graph = rewrites.tune(graph, network, rewrites.TENSORFLOW)
             attr = {"dtype": np.dtype(np.float32), "shape": [1, *network.input_shape]}
@@ -63,9 +72,6 @@ class TensorFlowRuntime:
         nodes, kernels = _into_variables(graph)
         with tf.Graph().as_default() as imported:
             tf.import_graph_def(to_graph_def(nodes), name="")
-        config = _processor_config(threads)
-        if on_gpu:
-            config = tf.ConfigProto(intra_op_parallelism_threads=threads or 0)
         self._session = tf.Session(graph=imported, config=config)
         if kernels:
             feeds = {f"{name}/fed:0": value for name, value in kernels.items()}
