@@ -18,7 +18,7 @@ EXTRAS = {
 EXTRAS["all"] = sorted({package for packages in EXTRAS.values() for package in packages})
 # OpenCV 4 and pycocotools are the tests' independent references.
 EXTRAS["test"] = [*EXTRAS["all"], "pytest", "opencv-python-headless<5", "pycocotools"]
-EXTRAS["dev"] = [*EXTRAS["test"], "ruff", "mypy", "types-tqdm", "types-protobuf", "build"]
+EXTRAS["dev"] = [*EXTRAS["test"], "ruff", "mypy", "types-tqdm", "types-PyYAML", "build"]
 
 setup(
     name="yolov3-slim",
@@ -35,7 +35,9 @@ setup(
         "numpy>=1.26",
         "pillow>=11",
         "tqdm>=4.60",
-        "protobuf>=4.25",
+        "pyyaml>=6",
+        "ml_dtypes>=0.4",
+        "flatbuffers>=24",
     ],
     extras_require=EXTRAS,
     entry_points={"console_scripts": ["yolov3 = core.cli:main"]},

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support import SHARED, seeded_model, write_darknet
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports its use unless told not to
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _no_downloads(tmp_path_factory):

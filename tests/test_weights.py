@@ -138,7 +138,7 @@ PAYLOAD = HEADER + FLOATS
 
 @pytest.fixture
 def mirrors(tmp_path, monkeypatch):
-    """Points downloads at these paths of a loopback server, and returns the list of its requests."""
+    """Points downloads at these paths of a loopback server, and returns its requests."""
     requests, finished = [], threading.Event()
 
     class Mirror(BaseHTTPRequestHandler):

@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--output", metavar="PREFIX", required=True, help="what the checkpoint's files begin with"
     )
     parser.add_argument("--freeze", action="store_true", help="go on to write PREFIX.pb")
-    freeze.add_kind(parser)
+    freeze.add_graph_options(parser)
     options.add_model_options(parser)
 
 
@@ -60,5 +60,5 @@ def run(arguments: argparse.Namespace) -> int:
         f"{network.floats:,}",
     )
     if arguments.freeze:
-        freeze.write_graph(model, arguments.kind, f"{prefix}.pb")
+        freeze.write_graph(model, f"{prefix}.pb", arguments)
     return 0

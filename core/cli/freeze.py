@@ -7,7 +7,9 @@ from pathlib import Path
 from core.cli import options
 from core.detection.description import GRAPH_KINDS
 from core.errors import InputError
-from core.files import check_output, write_whole
+from core.export.plan import Plan
+from core.export.write import export_model
+from core.files import check_output
 from core.graph.loading import load_model
 from core.models.locate import locate
 from core.models.model import Model
@@ -17,13 +19,14 @@ EXAMPLE = "yolov3 freeze --checkpoint out/tiny --output out/tiny.pb --size 608x3
 log = logging.getLogger(__name__)
 
 
-def add_kind(parser: argparse.ArgumentParser) -> None:
+def add_graph_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--kind",
         choices=GRAPH_KINDS,
         default="detections",
         help="detections: pictures in, final boxes out (default); heads: the bare network",
     )
+    options.add_tuned(parser)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,16 +37,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="from `yolov3 convert`, `yolov3 train` or an old slim port",
     )
     parser.add_argument("--output", metavar="FILE.pb", required=True, help="the graph to write")
-    add_kind(parser)
+    add_graph_options(parser)
     options.add_model_options(parser)
 
 
-def write_graph(model: Model, kind: str, output: str) -> None:
-    if kind == "detections":
-        model.description.require_picture_input()
-    from core.graph.freeze import freeze
-
-    write_whole(output, freeze(model, kind).SerializeToString())
+def write_graph(model: Model, output: str, arguments: argparse.Namespace) -> None:
+    kind = arguments.kind
+    export_model(model, output, Plan("pb", kind=kind, tuned=arguments.tuned))
     description = model.description
     log.info("wrote %s: %s, %s, %s", output, kind, description.network.size, description.resize)
 
@@ -55,5 +55,5 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(
             "expected a name that ends in .pb; `yolov3 export` writes others", arguments.output
         )
-    write_graph(load_model(file, model_options), arguments.kind, arguments.output)
+    write_graph(load_model(file, model_options), arguments.output, arguments)
     return 0

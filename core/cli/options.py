@@ -1,6 +1,7 @@
 """Flags that mean the same in every command."""
 
 import argparse
+import math
 import os
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,8 @@ from core.size import Size
 
 if TYPE_CHECKING:
     from core.detector import Detector
+
+_LONG_JOB = 16  # pictures
 
 
 def fraction(text: str) -> float:
@@ -90,10 +93,13 @@ def add_detector(parser: argparse.ArgumentParser, score: float = DEFAULT_SCORE) 
     )
 
 
-def open_detector(arguments: argparse.Namespace) -> "Detector":
+def open_detector(arguments: argparse.Namespace, pictures: float = math.inf) -> "Detector":
+    """`pictures` is the length of the job, where that is known."""
     from core.detector import DEFAULT_MODEL, Detector
 
-    if IS_X86 and arguments.tune:
+    # TensorFlow loads the tuned graph faster than the plain one; OpenVINO has to earn it back.
+    tune = arguments.tune and (arguments.runtime != "openvino" or pictures >= _LONG_JOB)
+    if IS_X86 and tune:
         # The tuned graph needs oneDNN, which TensorFlow leaves off on older processors.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     return Detector(
@@ -102,8 +108,16 @@ def open_detector(arguments: argparse.Namespace) -> "Detector":
         iou=arguments.iou,
         runtime=arguments.runtime,
         threads=arguments.threads,
-        tune=arguments.tune,
+        tune=tune,
         **model_options(arguments)._asdict(),
+    )
+
+
+def add_tuned(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--tuned",
+        action="store_true",
+        help="store the network as rewritten for speed on a CPU, to serve it elsewhere",
     )
 
 

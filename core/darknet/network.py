@@ -142,6 +142,14 @@ class Network:
     def with_size(self, size: Size) -> "Network":
         return replace(self, size=size)
 
+    def without_batch_norm(self) -> "Network":
+        """The network that folded weights belong to."""
+        layers = (
+            replace(layer, batch_normalize=False) if isinstance(layer, Convolutional) else layer
+            for layer in self.layers
+        )
+        return replace(self, layers=tuple(layers))
+
     def with_classes(self, classes: int) -> "Network":
         """Set the class count, and the filters of the convolution before each head to match."""
         layers = list(self.layers)

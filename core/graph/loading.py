@@ -6,6 +6,9 @@ from core.models.checkpoint_files import check_parts, read_sidecar
 from core.models.darknet_files import read_darknet_model
 from core.models.locate import Format, ModelFile
 from core.models.model import NO_OPTIONS, Model, ModelOptions
+from core.models.onnx_file import read_onnx_description
+from core.models.pb_file import read_pb
+from core.models.tflite_file import read_tflite_description
 
 
 def load_model(file: ModelFile, options: ModelOptions = NO_OPTIONS) -> Model:
@@ -21,8 +24,6 @@ def load_model(file: ModelFile, options: ModelOptions = NO_OPTIONS) -> Model:
 
             return read_checkpoint(path, description, options)
         case Format.PB | Format.SAVED_MODEL:
-            from core.models.pb_file import read_pb
-
             graph = read_pb(file)
             options.apply_to_stored(graph.description, path)
             model = graph.model()
@@ -40,6 +41,9 @@ def load_model(file: ModelFile, options: ModelOptions = NO_OPTIONS) -> Model:
 
 def describe_model(file: ModelFile) -> Description:
     """What a frozen or exported model says about itself."""
-    from core.models.pb_file import read_pb
-
+    match file.format:
+        case Format.TFLITE:
+            return read_tflite_description(file.path)
+        case Format.ONNX:
+            return read_onnx_description(file.path)
     return read_pb(file).description

@@ -25,6 +25,11 @@ class Format(Enum):
 
 
 _BY_SUFFIX = {".cfg": Format.CFG, ".pb": Format.PB, ".tflite": Format.TFLITE, ".onnx": Format.ONNX}
+_MARKS = {
+    Format.TFLITE: re.compile(rb"....TFL3", re.DOTALL),
+    Format.ONNX: re.compile(rb"\x08.\x12\x07tf2onnx", re.DOTALL),
+    Format.PB: re.compile(rb"\n.*\x12(\x05Const|\x0bPlaceholder)", re.DOTALL),
+}
 
 
 class ModelFile(NamedTuple):
@@ -38,6 +43,13 @@ class ModelFile(NamedTuple):
             return [self.path]
         beside = self.path.parent.iterdir()
         return [file for file in beside if _CHECKPOINT_PART.sub("", file.name) == self.path.name]
+
+
+def _by_content(path: Path) -> Format:
+    """Darknet's weights have no mark and many endings, so they take whatever is left."""
+    with path.open("rb") as stream:
+        start = stream.read(256)
+    return next((format for format, mark in _MARKS.items() if mark.match(start)), Format.WEIGHTS)
 
 
 def _in_folder(folder: Path) -> ModelFile:
@@ -63,8 +75,7 @@ def locate(model: PathName) -> ModelFile:
     if path.is_file() and not _CHECKPOINT_PART.search(path.name):
         if path.name == "saved_model.pb":
             return ModelFile(Format.SAVED_MODEL, path)
-        # Darknet's files also end in .backup and .conv.74, so they take whatever is left.
-        return ModelFile(_BY_SUFFIX.get(path.suffix.lower(), Format.WEIGHTS), path)
+        return ModelFile(_BY_SUFFIX.get(path.suffix.lower()) or _by_content(path), path)
     prefix = Path(_CHECKPOINT_PART.sub("", str(path)))
     if Path(f"{prefix}.index").is_file():
         return ModelFile(Format.CHECKPOINT, prefix)
