@@ -229,7 +229,7 @@ def coco_file(tmp_path, section="annotations", **changes):
 
 
 def test_coco_keeps_crowds_areas_and_ids(tmp_path):
-    dataset = read_dataset(coco_file(tmp_path, iscrowd=1, area=99))
+    dataset = read_dataset(coco_file(tmp_path, iscrowd=1, area=99, image_id=0.0))
     assert dataset.images[0].crowd.tolist() == [True, False]
     assert dataset.images[0].areas.tolist() == [99, 8000]
     assert [image.image_id for image in dataset.images] == [0, 7, 14]

@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags
 
 from core.datasets.classes import list_some, match_classes, name_key
 from core.datasets.listing import Box, Entry, Listing
 from core.datasets.problems import Problems
 from core.datasets.record import Dataset, LabelledImage, Place
 from core.errors import InputError
-from core.media.images import image_size
+from core.media.images import image_size, opened_picture
 from core.progress import progress
 from core.size import Size
 
@@ -172,7 +172,7 @@ def _turn_upright(entry: Entry, size: Size) -> int | None:
     if stated is None or stated == size or min(stated) <= 0:
         return None
     if stated == size[::-1]:
-        with Image.open(entry.image) as picture:
+        with opened_picture(entry.image) as picture:
             if (turn := picture.getexif().get(ExifTags.Base.Orientation)) in (5, 6, 7, 8):
                 return int(turn)
     raise InputError(

@@ -22,7 +22,8 @@ log = logging.getLogger(__name__)
 
 def name_key(name: str) -> str:
     """What is left of a name without its letter case, word separators and spelling."""
-    key = re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", unicodedata.normalize("NFKC", name).casefold())
+    plain = unicodedata.normalize("NFKC", name).casefold().strip()
+    key = re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", plain)
     return _SYNONYMS.get(key, key)
 
 

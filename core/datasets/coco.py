@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from core.darknet.text import refuse_stand_in
+from core.datasets.classes import name_key
 from core.datasets.listing import WHOLE, Box, Entry, Listing, Parts
 from core.datasets.paths import IMAGE_FOLDERS, PathFinder, child_named, files_in, subfolders
 from core.datasets.problems import Problems
@@ -35,6 +36,8 @@ def annotation_files(folder: Path) -> Parts:
 
 
 def _looks_like_coco(file: Path) -> bool:
+    if file.name.startswith("instances_") or file.name.endswith(".coco.json"):
+        return True
     with file.open("rb") as opened:
         return bool(re.search(rb'"(images|annotations|categories)"\s*:\s*\[', opened.read(1 << 16)))
 
@@ -53,7 +56,7 @@ def read_coco(file: Path, problems: Problems) -> Listing:
         try:
             if (category := int(annotation["category_id"])) in class_ids:
                 box = _box(annotation, class_ids[category], title)
-                boxes[str(annotation["image_id"])].append(box)
+                boxes[str(_as_id(annotation["image_id"]))].append(box)
             else:
                 problems.add(f"{title} has category_id {category}, which is no category's", file)
         except _WRONG_FIELD:
@@ -63,7 +66,7 @@ def read_coco(file: Path, problems: Problems) -> Listing:
     entries, seen = [], set()
     paths = _image_finder(file).find_all(str(image.get("file_name")) for image in images)
     for index, image in enumerate(images):
-        image_id, written = image.get("id"), image.get("file_name")
+        image_id, written = _as_id(image.get("id")), image.get("file_name")
         if not isinstance(image_id, int | str) or not isinstance(written, str):
             problems.add(f"image number {index + 1} needs an id and a file_name", file)
         elif str(image_id) in seen:
@@ -79,6 +82,11 @@ def read_coco(file: Path, problems: Problems) -> Listing:
             f"{boxes[image_id][0].title} has image_id {image_id}, which is no image's", file
         )
     return Listing("COCO", entries, tuple(names.values()), category_ids=tuple(names))
+
+
+def _as_id(value: Any) -> Any:
+    """Data frames write 7 as 7.0."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _load(file: Path) -> list[list[dict[str, Any]]]:
@@ -113,10 +121,12 @@ def _category_names(
         names = {number: str(by_id[number]["name"]).strip() for number in sorted(by_id)}
     except _WRONG_FIELD:
         raise InputError("every category needs a whole-number id and a name", file) from None
+    if any(category["name"] in (None, "") for category in categories):
+        raise InputError("a category has an empty name", file)
     if len(names) < len(categories):
         raise InputError("two categories have the same id", file)
-    parents = [category.get("supercategory") for number, category in by_id.items() if number]
-    is_parent = 0 in names and parents and all(parent == names[0] for parent in parents)
+    parents = {name_key(str(by_id[number].get("supercategory"))) for number in names if number}
+    is_parent = 0 in names and parents == {name_key(names[0])}
     if is_parent and not any(item.get("category_id") in (0, "0") for item in annotations):
         del names[0]
     return names

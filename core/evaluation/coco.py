@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +21,9 @@ COCO_IDS = tuple(sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71,
 _MOST_DETECTIONS = 100  # of one class in one picture
 # COCO has no `difficult`, but it ignores a box whose area is outside every size range.
 _IGNORED_AREA = -1.0
+
+Columns = dict[str, NDArray[Any]]  # by COCO's names for an annotation's fields
+Annotations = list[dict[str, Any]]
 
 
 class CocoScores(NamedTuple):
@@ -55,33 +57,52 @@ def class_scores(
     images: Sequence[LabelledImage], detections: Sequence[Detections], class_ids: Sequence[int]
 ) -> dict[int, CocoScores]:
     """Classes are scored one at a time, on just their own pictures, which keeps memory low."""
-    pictures = defaultdict(list)
-    for image, found in zip(images, detections, strict=True):
-        for class_id in {*image.class_ids.tolist(), *found.class_ids.tolist()}:
-            pictures[class_id].append((image, found))
-    return {class_id: _score(class_id, pictures[class_id]) for class_id in class_ids}
+    truths = _columns(images)
+    difficult = np.concatenate([image.difficult for image in images])
+    areas = np.concatenate([image.areas for image in images])
+    truths["area"] = np.where(difficult, _IGNORED_AREA, areas)
+    truths["iscrowd"] = np.concatenate([image.crowd for image in images]).astype(np.int8)
+    claims = _columns(detections)
+    claims["area"] = claims["bbox"][:, 2] * claims["bbox"][:, 3]
+    claims["score"] = np.concatenate([found.scores for found in detections])
+    return {
+        class_id: _score(class_id, _rows_of(class_id, truths), _rows_of(class_id, claims))
+        for class_id in class_ids
+    }
 
 
-def _score(class_id: int, pictures: list[tuple[LabelledImage, Detections]]) -> CocoScores:
+def _columns(pictures: Sequence[LabelledImage] | Sequence[Detections]) -> Columns:
+    counts = [len(one.boxes) for one in pictures]
+    return {
+        "id": np.arange(1, sum(counts) + 1),
+        "image_id": np.repeat(np.arange(len(pictures)), counts),
+        "category_id": np.concatenate([one.class_ids for one in pictures]),
+        "bbox": _corner_and_size(np.concatenate([one.boxes for one in pictures])),
+    }
+
+
+def _rows_of(class_id: int, columns: Columns) -> Annotations:
+    rows = np.flatnonzero(columns["category_id"] == class_id)
+    # Detections come best first, and COCO reads only so many.
+    if "score" in columns:
+        pictures = columns["image_id"][rows]
+        rows = rows[np.arange(len(rows)) - np.searchsorted(pictures, pictures) < _MOST_DETECTIONS]
+    values = zip(*(column[rows].tolist() for column in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=False)) for row in values]
+
+
+def _score(class_id: int, truths: Annotations, claims: Annotations) -> CocoScores:
     from faster_coco_eval import COCO, COCOeval_faster
 
-    def indexed(annotations: Iterator[dict[str, Any]]) -> Any:
+    pictures = [{"id": number} for number in {row["image_id"] for row in truths + claims}]
+
+    def indexed(rows: Annotations) -> Any:
         index = COCO()
-        index.dataset = {
-            "images": [{"id": number} for number in range(len(pictures))],
-            "categories": [{"id": 1}],
-            "annotations": [
-                {"id": number, "category_id": 1, **annotation}
-                for number, annotation in enumerate(annotations, start=1)
-            ],
-        }
+        index.dataset = {"images": pictures, "categories": [{"id": class_id}], "annotations": rows}
         index.createIndex()
         return index
 
-    images, detections = zip(*pictures, strict=True)
-    scorer = COCOeval_faster(
-        indexed(_truths(class_id, images)), indexed(_claims(class_id, detections)), "bbox"
-    )
+    scorer = COCOeval_faster(indexed(truths), indexed(claims), "bbox")
     scorer.evaluate()
     scorer.accumulate()
     # By IoU, recall and size range; -1 where a range has no box.
@@ -90,29 +111,6 @@ def _score(class_id: int, pictures: list[tuple[LabelledImage, Detections]]) -> C
     whole, small, medium, large = np.moveaxis(precision, -1, 0)
     parts = (whole, whole[0], whole[5], small, medium, large, recall)
     return CocoScores(*(float(part.mean()) if part.min() >= 0 else None for part in parts))
-
-
-def _truths(class_id: int, images: Sequence[LabelledImage]) -> Iterator[dict[str, Any]]:
-    for number, image in enumerate(images):
-        for row in np.flatnonzero(image.class_ids == class_id).tolist():
-            x0, y0, x1, y1 = image.boxes[row].tolist()
-            yield {
-                "image_id": number,
-                "bbox": [x0, y0, x1 - x0, y1 - y0],
-                "area": _IGNORED_AREA if image.difficult[row] else float(image.areas[row]),
-                "iscrowd": int(image.crowd[row]),
-            }
-
-
-def _claims(class_id: int, detections: Sequence[Detections]) -> Iterator[dict[str, Any]]:
-    for number, found in enumerate(detections):
-        rows = np.flatnonzero(found.class_ids == class_id)
-        if len(rows) > _MOST_DETECTIONS:
-            rows = rows[np.argsort(-found.scores[rows], kind="stable")[:_MOST_DETECTIONS]]
-        boxes, scores = found.boxes[rows].tolist(), found.scores[rows].tolist()
-        for (x0, y0, x1, y1), score in zip(boxes, scores, strict=True):
-            box = [x0, y0, x1 - x0, y1 - y0]
-            yield {"image_id": number, "bbox": box, "area": box[2] * box[3], "score": score}
 
 
 def write_results(output: PathName, dataset: Dataset, detections: Sequence[Detections]) -> None:
