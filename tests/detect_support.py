@@ -4,7 +4,8 @@ PYTEST_DONT_REWRITE: test files both import this and load it as a plugin.
 """
 
 import json
-from contextlib import nullcontext
+import resource
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
@@ -37,7 +38,7 @@ def detect(small_detector, small_pb, tmp_path, monkeypatch):
                 run.seen += 1
                 yield found[found.scores > self.score]
 
-    def open_detector(arguments):
+    def open_detector(arguments, pictures):
         Watched.score, run.loaded = arguments.score, True
         return nullcontext(Watched())
 
@@ -65,3 +66,14 @@ def json_lines(path):
 def contents(folder="."):
     files = (path for path in Path(folder).rglob("*") if path.is_file())
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+@contextmanager
+def disk_full_at(size):
+    """This holds for pytest's own files too, so use `capsys` with it."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

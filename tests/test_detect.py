@@ -3,21 +3,20 @@ import fcntl
 import io
 import json
 import os
-import resource
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from core import Detections, InputError
+from core import Detections, Detector, InputError
 from core.cli import run_command
 from core.jobs.labels import label_text
 from core.jobs.path_lists import listed_paths
 from core.jobs.settings import choose_classes
 from core.size import Size
-from tests.detect_support import contents, json_lines, save_pictures
-from tests.support import assert_refused, yolov3
+from tests.detect_support import contents, disk_full_at, json_lines, save_pictures
+from tests.support import assert_refused, cfg_text, picture, seeded_model, yolov3
 
 pytest_plugins = ["tests.detect_support"]
 
@@ -203,11 +202,12 @@ def test_a_missing_picture_is_one_line(tmp_path):
 
 def test_a_rerun_into_the_source_folder_changes_nothing(detect):
     save_pictures(*PHOTOS, "photos/drawn/original.jpg")
+    save_pictures(*(f"photos/a.{suffix}" for suffix in ("png", "webp", "tif", "gif")))
     words = ("photos", "--output", "photos/drawn", "--labels", "photos", "--json", "photos/r.jsonl")
     detect(*words)
     first = contents()
     assert detect(*words) == 0
-    assert detect.seen == 7 and contents() == first
+    assert detect.seen == 11 and contents() == first
 
 
 def test_a_copy_of_another_picture_is_replaced_only_on_request(detect):
@@ -281,17 +281,13 @@ def test_resume_refuses_to_mix_jobs(detect, monkeypatch):
         detect(".", "--json", "../r.jsonl", "--resume")
 
 
-def test_a_full_disk_leaves_whole_lines(detect, capsys):  # which keeps the table off the disk
+def test_a_full_disk_leaves_whole_lines(detect, capsys):
     save_pictures(*PHOTOS)
     detect("photos", "--json", "whole.jsonl")
     lines = Path("whole.jsonl").read_bytes().splitlines(keepends=True)
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (len(lines[0] + lines[1]) + 20, limits[1]))
-    try:
-        with pytest.raises(InputError, match="could not be written"):
-            detect("photos", "--json", "r.jsonl")
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    room = len(lines[0] + lines[1]) + 20
+    with disk_full_at(room), pytest.raises(InputError, match="could not be written"):
+        detect("photos", "--json", "r.jsonl")
     assert Path("r.jsonl").read_bytes() == lines[0] + lines[1]
 
 
@@ -301,3 +297,12 @@ def test_a_running_jobs_results_are_left_alone(detect):
         fcntl.flock(running, fcntl.LOCK_EX)
         with pytest.raises(InputError, match="another job"):
             detect("a.jpg", "--json", "r.jsonl", "--resume")
+
+
+def test_a_one_channel_model_sees_a_colour_picture_as_its_grey_copy():
+    model = seeded_model(cfg_text().replace("channels=3", "channels=1"))
+    colour = Image.fromarray(picture(80, 60))
+    with Detector(model, score=0.1) as detector:
+        from_colour, from_grey = detector.stream([colour, colour.convert("L")])
+    np.testing.assert_allclose(from_colour.scores[:3], from_grey.scores[:3], atol=0.01)
+    assert len(from_grey) >= 3

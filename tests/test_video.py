@@ -15,7 +15,7 @@ import pytest
 
 from core import InputError
 from core.media.video import read_live, read_video
-from tests.detect_support import contents, json_lines
+from tests.detect_support import contents, disk_full_at, json_lines
 from tests.support import ROOT, picture
 
 pytest_plugins = ["tests.detect_support"]
@@ -28,11 +28,11 @@ def save_video(path, times=UNEVEN, size=(96, 64), codec="libx264", turn=None, **
         stream = container.add_stream(codec, 25)
         stream.width, stream.height = size
         stream.pix_fmt = "yuv444p" if size[0] % 2 else "yuv420p"
-        stream.codec_context.time_base = Fraction(1, 25 if codec == "mpeg4" else 1000)
+        stream.codec_context.time_base = Fraction(1, 25 if str(path).endswith(".avi") else 1000)
         if turn:
             stream.set_display_rotation(*turn)
         for number, stamp in enumerate(times):
-            frame = av.VideoFrame.from_ndarray(picture(*size, number % 8), "rgb24")
+            frame = av.VideoFrame.from_ndarray(np.roll(picture(*size), number, 1), "rgb24")
             frame.pts, frame.time_base = stamp, Fraction(1, 1000)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
@@ -60,6 +60,7 @@ def played(path):
         ("a.webm", "a.webm.mp4", "libvpx", UNEVEN),
         ("a.ts", "a.ts.mp4", "libx264", UNEVEN),
         ("a.avi", "a.avi.mp4", "mpeg4", [0, 40, 80, 120]),
+        ("b.avi", "b.avi.mp4", "libx264", [*range(0, 800, 40)]),
         ("a.h264", "a.h264.mp4", "libx264", [0, 40, 80, 120]),
     ],
 )
@@ -100,7 +101,7 @@ def test_odd_sides_gain_a_pixel_and_colours_hold(detect):
 @pytest.mark.parametrize(("name", "options"), [("a.mp4", {"movflags": "faststart"}), ("a.mkv", {})])
 def test_a_cut_video_gives_what_it_holds_and_fails(detect, caplog, name, options):
     whole = Path(save_video(name, range(0, 4000, 100), **options)).read_bytes()
-    Path(name).write_bytes(whole[: len(whole) * 2 // 3])
+    Path(name).write_bytes(whole[: len(whole) * 4 // 5])
     assert detect(name, "--json", "r.jsonl", "--output", "o") == 1
     assert 0 < len(json_lines("r.jsonl")) == len(frame_times(f"o/{name}")) < 40
     assert "cut short" in caplog.text
@@ -125,6 +126,13 @@ def test_a_stopped_video_plays_resumes_and_never_replaces_a_whole_one(detect):
     with pytest.raises(KeyboardInterrupt):
         detect("a.mp4", "--output", "o")
     assert (frame_times("o/a.mp4"), frame_times("o/a.part1.mp4")) == (UNEVEN, UNEVEN[:2])
+
+
+def test_a_full_disk_leaves_no_video_that_would_not_play(detect, capsys):
+    save_video("a.mp4", range(0, 4000, 40))
+    with disk_full_at(2000), pytest.raises(InputError, match=r"a\.mp4: could not be written"):
+        detect("a.mp4", "--output", "o")
+    assert not contents("o")
 
 
 def test_a_pipe_loses_no_frame(detect):
@@ -163,6 +171,7 @@ def test_a_device_that_is_no_camera(detect):
 def test_a_real_interruption_leaves_valid_results(small_pb, tmp_path, ending):
     save_video(tmp_path / "a.mp4", range(0, 40_000, 40), size=(32, 32))
     words = ["a.mp4", "--model", small_pb, "--output", "o", "--json", "-", "--csv", "r.csv"]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell passes on none
     with subprocess.Popen(
         [sys.executable, ROOT / "demo.py", *words],
         cwd=tmp_path,

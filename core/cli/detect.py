@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import math
 import os
 import sys
 from collections.abc import Sequence
@@ -160,6 +161,10 @@ def _settings(arguments: argparse.Namespace, model: ModelFile) -> dict[str, obje
     return settings | {"model": fingerprint(model), "classes": sorted(arguments.classes or [])}
 
 
+def _all_pictures(sources: Sequence[Source]) -> bool:
+    return all(source.kind is Kind.PICTURE for source in sources)
+
+
 def _total_frames(sources: Sequence[Source]) -> int | None:
     total = 0
     for source in sources:
@@ -176,7 +181,7 @@ def _run_job(job: Job, sources: Sequence[Source]) -> None:
     if done := len(sources) - len(waiting):
         log.info("resuming: %d of %d files are done already", done, len(sources))
     total = _total_frames(waiting)
-    unit = "picture" if all(source.kind is Kind.PICTURE for source in waiting) else "frame"
+    unit = "picture" if _all_pictures(waiting) else "frame"
     # With a delay, a bar that the table has drawn again would stay on the screen.
     with progress(None, "detecting", total=total, unit=unit, delay=total == 1) as bar:
         job.run(waiting, bar.update)
@@ -207,7 +212,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.classes and (names := stored_names(model, model_options)):
         choose_classes(arguments.classes, names)
 
-    with options.open_detector(arguments) as detector, ExitStack() as stack:
+    pictures = len(sources) if _all_pictures(sources) else math.inf
+    with options.open_detector(arguments, pictures) as detector, ExitStack() as stack:
         classes = arguments.classes and choose_classes(arguments.classes, detector.names)
         failures.report_waiting()
         writers += _streams(arguments, stack)

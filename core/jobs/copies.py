@@ -24,7 +24,7 @@ from core.files import PathName, staged_files, write_whole
 from core.jobs.sources import Kind, Source
 from core.jobs.writer import Frame, Writer
 from core.media.drawing import draw
-from core.media.images import Pixels, opened_picture
+from core.media.images import Pixels, exif_value, opened_picture
 from core.media.video import VIDEO_SUFFIXES, count_frames, opened_video
 
 _JPEG: dict[str, Any] = {"format": "JPEG", "quality": 92}
@@ -62,7 +62,7 @@ def read_mark(path: Path) -> Mark | None:
                 text = video.metadata.get("comment") or video.metadata.get("COMMENT")
         else:
             with opened_picture(path) as picture:
-                text = picture.getexif().get(ExifTags.Base.Software)
+                text = exif_value(picture, ExifTags.Base.Software)
         match str(text).split():
             case [signature, source, settings] if signature == _SIGNATURE:
                 return Mark(source, settings)

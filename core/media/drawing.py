@@ -41,7 +41,7 @@ def draw(image: ImageSource, detections: Detections, font: PathName | None = Non
         )
     # The mean side, so that a panorama's labels suit its height as well as its width.
     side = math.sqrt(canvas.width * canvas.height)
-    line, text_size = max(1, round(side / 300)), max(_SMALLEST_TEXT, round(side / 40))
+    line, text_size = math.ceil(side / 280), max(_SMALLEST_TEXT, round(side / 40))
     boxes = [_pixel_box(box, Size(*canvas.size)) for box in detections.boxes.tolist()]
     class_ids = detections.class_ids.tolist()
     pen = ImageDraw.Draw(canvas)

@@ -101,14 +101,19 @@ def opened_picture(path: PathName) -> Iterator[Image.Image]:
         yield image
 
 
+def exif_value(image: Image.Image, tag: int) -> object:
+    try:
+        # PNG's own getexif would decode the whole picture first.
+        return Image.Image.getexif(image).get(tag)
+    except Exception:  # viewers take damaged EXIF for none
+        return None
+
+
 def _orientation(image: Image.Image) -> int:
     if image.format == "TIFF":
         return 1  # Pillow turns these itself
-    try:
-        # PNG's own getexif would decode the whole picture first.
-        return int(Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1))
-    except Exception:  # viewers show a picture with damaged EXIF as it is stored
-        return 1
+    orientation = exif_value(image, ExifTags.Base.Orientation)
+    return orientation if isinstance(orientation, int) else 1
 
 
 def _as_viewed(image: Image.Image) -> Image.Image:

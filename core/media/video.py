@@ -18,7 +18,7 @@ from core.media.images import Pixels
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv", ".3gp"}
     | {".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".mxf", ".dav", ".y4m", ".mjpg", ".mjpeg"}
-    | {".h264", ".264", ".h265", ".265", ".hevc"}
+    | {".h264", ".264", ".h265", ".265", ".hevc", ".vob", ".3g2", ".f4v", ".rm", ".rmvb", ".qt"}
 )
 _USUAL_RATE = Fraction(25)  # for streams that state none
 _STATES_ITS_LENGTH = ("mov", "matroska")  # other containers' durations are estimates
@@ -52,7 +52,10 @@ class _Turn(NamedTuple):
         return cls(transpose, *(-1 if way < 0 else 1 for way in ((c, b) if transpose else (a, d))))
 
     def apply(self, pixels: Pixels) -> Pixels:
-        return (pixels.swapaxes(0, 1) if self.transpose else pixels)[:: self.down, :: self.across]
+        if self == _Turn():
+            return pixels
+        turned = (pixels.swapaxes(0, 1) if self.transpose else pixels)[:: self.down, :: self.across]
+        return turned.view("V3").copy().view(np.uint8)  # a pixel at a time is twice as fast
 
 
 def require_video(path: PathName) -> None:
@@ -95,6 +98,7 @@ def _decode(container: Any, stream: Any, path: PathName) -> Iterator[Any]:
     """Yield every frame that can be had, and only then raise if some were lost."""
     import av
 
+    indexed = container.format.name.startswith(_STATES_ITS_LENGTH)
     damaged, frames, end = False, 0, Fraction(0)
     for packet in container.demux():
         if packet.pts is not None:
@@ -102,13 +106,15 @@ def _decode(container: Any, stream: Any, path: PathName) -> Iterator[Any]:
         if packet.stream is not stream:
             continue
         damaged |= packet.is_corrupt
+        if packet.is_corrupt and indexed:
+            continue  # the file's cut end, whose error would cost the frames still in the decoder
         try:
             for frame in packet.decode():
                 frames += 1
                 yield frame
         except av.InvalidDataError:
             damaged = True
-    if container.format.name.startswith(_STATES_ITS_LENGTH) and container.duration:
+    if indexed and container.duration:
         damaged |= end + 1 < container.duration / av.time_base
     if damaged or not frames:
         raise InputError(f"cut short or damaged; {frames} frames could be read", path)
@@ -125,7 +131,9 @@ def read_video(path: PathName, start: int = 0) -> Generator[tuple[Pixels, Timing
         aspect = stream.sample_aspect_ratio or Fraction(1)
         time = duration = origin = Fraction(0)
         for number, frame in enumerate(_decode(container, stream, path)):
-            stamp = None if frame.pts is None else frame.pts * tick
+            # AVI stores only the order of decoding, from which FFmpeg guesses the other badly.
+            ticks = frame.dts if container.format.name == "avi" else frame.pts
+            stamp = None if ticks is None else ticks * tick
             if number == 0:
                 turn, origin = _Turn.of(frame), stamp or origin
                 aspect = 1 / aspect if turn.transpose else aspect
