@@ -10,17 +10,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 # By their numbers in TensorFlow's DataType.
-DTYPES: dict[int, np.dtype[Any]] = {
-    1: np.dtype(np.float32),
-    3: np.dtype(np.int32),
-    9: np.dtype(np.int64),
-    14: np.dtype(ml_dtypes.bfloat16),
-}
+_DTYPES = {1: "float32", 3: "int32", 9: "int64"}
+_BFLOAT16 = 14
 _VARINT, _DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
 
@@ -102,13 +97,21 @@ def _integers(runs: Iterable[memoryview]) -> tuple[int, ...]:
     return tuple(values)
 
 
+def _dtype(number: int) -> np.dtype[Any]:
+    if number == _BFLOAT16:
+        import ml_dtypes  # takes 0.4 s
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(_DTYPES[number])
+
+
 def _shape(message: memoryview) -> list[int]:
     return [sum(fields(dimension)[1]) for dimension in fields(message)[2]]
 
 
 def _tensor(message: memoryview) -> NDArray[Any]:
     tensor = fields(message)
-    dtype, shape = DTYPES[tensor[1][0]], _shape(tensor[2][0]) if tensor[2] else []
+    dtype, shape = _dtype(tensor[1][0]), _shape(tensor[2][0]) if tensor[2] else []
     if content := tensor[4] or tensor[5]:  # raw bytes, or a list of floats
         values = np.frombuffer(content[0], dtype)
     elif halves := tensor[13]:
@@ -125,14 +128,14 @@ _ATTRIBUTE_READERS: dict[int, Any] = {
     3: int,
     4: lambda data: struct.unpack("<f", data)[0],
     5: bool,
-    6: DTYPES.__getitem__,
+    6: _dtype,
     7: _shape,
     8: _tensor,
 }
 
 
 class StoredNode:
-    """A NodeDef whose attributes are read on demand, since only the network's own are understood."""
+    """A NodeDef whose attributes are read on demand: only the network's own are understood."""
 
     def __init__(self, message: memoryview) -> None:
         node = fields(message)
@@ -149,6 +152,11 @@ class StoredNode:
     def read(self) -> Node:
         attr = {key: self.attribute(key) for key in self._attr if not key.startswith("_")}
         return Node(self.name, self.op, self.input, attr)
+
+
+def is_whole(graph_def: memoryview) -> bool:
+    """A graph that was cut between two nodes still parses, but its versions came last."""
+    return bool(fields(graph_def)[4])
 
 
 def stored_nodes(graph_def: memoryview) -> dict[str, StoredNode]:

@@ -10,7 +10,6 @@ import numpy as np
 
 from core.darknet.layers import Convolutional
 from core.darknet.network import Network
-from core.darknet.text import refuse_stand_in
 from core.darknet.weights import ConvWeights
 from core.detection.description import INPUT_NAME, METADATA_KEY, Description
 from core.errors import InputError
@@ -21,9 +20,11 @@ from core.models.graph_def import (
     ancestors,
     constant_input,
     fields,
+    is_whole,
     stored_nodes,
 )
 from core.models.locate import Format, ModelFile
+from core.models.mapped import map_file
 from core.models.model import Model
 
 # TensorFlow and other readers pass over attributes that begin with an underscore.
@@ -101,10 +102,7 @@ def convolution_nodes(nodes: Iterable[Any]) -> list[tuple[Sequence[Any], Any]]:
 def _graph_def(file: ModelFile) -> memoryview:
     if file.path.stat().st_size >= MAX_BYTES:
         raise InputError(f"larger than the 2 GB that a {file.format.value} can be", file.path)
-    content = np.fromfile(file.path, np.uint8).data  # NumPy asks for huge pages, which fill faster
-    if not content:
-        raise InputError("is empty; make or copy it again", file.path)
-    refuse_stand_in(bytes(content[:512]), file.path)
+    content = map_file(file.path)
     if file.format is Format.SAVED_MODEL:
         meta_graph = fields(content)[2][0]
         content = fields(meta_graph)[2][0]
@@ -113,7 +111,7 @@ def _graph_def(file: ModelFile) -> memoryview:
 
 def read_pb(file: ModelFile) -> PbFile:
     try:
-        nodes = stored_nodes(_graph_def(file))
+        nodes = stored_nodes(graph_def := _graph_def(file))
         stored = INPUT_NAME in nodes and nodes[INPUT_NAME].attribute(DESCRIPTION_ATTRIBUTE)
         if not stored:
             raise InputError(
@@ -121,6 +119,8 @@ def read_pb(file: ModelFile) -> PbFile:
                 "run `yolov3 freeze` on the checkpoint or .weights that it came from",
                 file.path,
             )
+        if not is_whole(graph_def):
+            raise ValueError
         description = Description.from_json(stored, file.path)
         return PbFile(file.path, description, network_graph(nodes, description.network))
     except (ValueError, LookupError, TypeError, OverflowError, struct.error):

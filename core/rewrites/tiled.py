@@ -109,12 +109,12 @@ class TileBuilder(Builder):
 
         by_block = kernel.reshape(9, channels, blocks, -1).transpose(0, 2, 1, 3)
         by_block = np.require(by_block, requirements=["C", "ALIGNED"])
-        batch_axes = (positions, blocks) if blocks > 1 else (positions,)
-        kernels = aligned_floats((*batch_axes, channels, filters // blocks))
+        block_axis = (blocks,) if blocks > 1 else ()  # OpenVINO packs a matrix only without one
+        kernels = aligned_floats((positions, *block_axis, channels, filters // blocks))
         np.matmul(matrices.kernel, by_block.reshape(9, -1), out=kernels.reshape(positions, -1))
 
         values = self.add("MatMul", matrices.inputs, self._patches(source, order))
-        values = self.reshape(values, (positions, 1)[: len(batch_axes)] + (-1, channels))
+        values = self.reshape(values, (positions, *[1] * len(block_axis), -1, channels))
         values = self.add("BatchMatMulV2", values, kernels)
         values = self.add("MatMul", matrices.outputs, self.reshape(values, (positions, -1)))
         bias = bias.reshape(blocks, 1, -1)

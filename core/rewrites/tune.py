@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from core.darknet.layers import Shape
 from core.darknet.network import Convolution, Network
-
 from core.models.graph_def import Graph, Node, ancestors, constant_input
 from core.models.pb_file import convolution_nodes
 from core.rewrites.tiled import Order, TileBuilder, Tiled

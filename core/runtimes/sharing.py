@@ -12,7 +12,7 @@ Engine = Callable[[Floats], list[Floats]]  # takes a batch of one picture, from 
 
 # Pictures side by side gain a tenth or more, but need the model loaded again. That is done once
 # calls have overlapped for this many times as long as loading took.
-_PATIENCE = 10
+PATIENCE = 4
 
 
 class SharingRuntime:
@@ -24,7 +24,7 @@ class SharingRuntime:
     ) -> None:
         start = time.perf_counter()
         self._alone = load_alone()
-        self._patience = _PATIENCE * (time.perf_counter() - start)
+        self._patience = PATIENCE * (time.perf_counter() - start)
         self._load_side_by_side = load_side_by_side
         self._side_by_side: Engine | None = None
         self._can_split = (threads or usable_cores()) > 1

@@ -44,7 +44,8 @@ def _into_variables(graph: Graph) -> tuple[list[Node], dict[str, Floats]]:
         if name not in kernels:
             nodes.append(node)
             continue
-        value = values[name] = node.attr["value"]
+        # A view of the model's file is read-only, and must not outlive the load.
+        value = values[name] = np.require(node.attr["value"], requirements="W")
         variable, fed = f"{name}/variable", f"{name}/fed"
         dtype, shape = {"dtype": value.dtype}, {"shape": list(value.shape)}
         nodes += [
