@@ -1,4 +1,4 @@
-"""The part of TF-slim that YOLOv3 needs, with slim's argument names, defaults and variable names."""
+"""The part of TF-slim that YOLOv3 needs, with slim's arguments, defaults and variable names."""
 
 import functools
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
@@ -127,10 +127,12 @@ def conv2d(
     scope: Any = None,
     *,
     groups: int = 1,
+    same_fn: Hook = None,
 ) -> tf.Tensor:
     """Convolution, then the normaliser or else a bias, then the activation.
 
-    `groups` is our addition. Variables are float32 whatever the type of the inputs.
+    `groups` and `same_fn` are our additions. `same_fn(inputs, weights)` stands in for a plain
+    convolution of stride 1 with SAME padding. Variables are float32 whatever the inputs' type.
     """
     _require_nhwc_graph(data_format)
     with tf.variable_scope(scope, "Conv", [inputs], reuse=reuse):
@@ -142,7 +144,11 @@ def conv2d(
         weights = variable(
             "weights", shape, initializer=weights_initializer, regularizer=weights_regularizer
         )
-        outputs = _convolve(inputs, tf.cast(weights, inputs.dtype), stride, padding, rate, groups)
+        weights = tf.cast(weights, inputs.dtype)
+        if same_fn and padding == "SAME" and {*_pair(stride), *_pair(rate), groups} == {1}:
+            outputs = same_fn(inputs, weights)
+        else:
+            outputs = _convolve(inputs, weights, stride, padding, rate, groups)
         if normalizer_fn is not None:
             outputs = normalizer_fn(outputs, **(normalizer_params or {}))
         elif biases_initializer is not None:

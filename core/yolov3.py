@@ -139,7 +139,7 @@ class yolov3:
 
         `boxes` are `[batch, n, 4]` as x0, y0, x1, y1 in input pixels, padded with zeros, and
         `classes` are `[batch, n]`. A box with two classes takes two rows. The options are
-        `lambda_conf`, `lambda_class`, `lambda_loc`, `ignore_threshold` and the rest of `LossOptions`.
+        those of `LossOptions`: `lambda_conf`, `lambda_class`, `lambda_loc`, `ignore_threshold`, ...
         """
         size = self._input_size(feature_maps)
         return detection_loss(

@@ -58,7 +58,7 @@ def _add_data_and_model(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--cfg",
         metavar="FILE|NAME",
-        help="the network: a Darknet .cfg, yolov3, yolov3-tiny or yolov3-spp (default: the weights')",
+        help="a Darknet .cfg, yolov3, yolov3-tiny or yolov3-spp (default: as --weights)",
     )
     group.add_argument("--names", metavar="FILE", help="class names (default: the data's)")
     group.add_argument(

@@ -50,7 +50,8 @@ class Batches:
         cluster: Cluster = ALONE,
     ) -> None:
         self._images, self._description, self._recipe = images, description, recipe
-        self._share = range(cluster.rank, recipe.batch, cluster.workers)
+        each = recipe.batch // cluster.workers
+        self._share = range(cluster.rank * each, (cluster.rank + 1) * each)
         # Grey borders teach nothing, so the canvas is only as large as most pictures need.
         sizes = np.array([image.size for image in images], np.int64)
         extents = place(sizes, description.network.size, description.resize).extent

@@ -16,7 +16,9 @@ def _sections(network: Network) -> tuple[Section, Section]:
     )
 
 
-def _drops(net: Section) -> tuple[tuple[int, float], ...]:
+def _drops(net: Section) -> tuple[tuple[int, float], ...] | None:
+    if net.unread.get("policy", "steps").lower() not in ("constant", "steps"):
+        return None  # our cosine stands in, and the policy is listed as unused
     if net.choice("policy", "constant", ("constant", "steps")) == "constant":
         return ()
     steps, scales = net.integers("steps"), net.numbers("scales")
@@ -38,25 +40,25 @@ def _read(net: Section, head: Section) -> dict[str, Any]:
         "optimizer": "sgd",
         "batch": batch // subdivisions,
         "accumulate": subdivisions,
-        "learning_rate": net.number("learning_rate", 0.001),
-        "momentum": net.number("momentum", 0.9),
-        "weight_decay": net.number("decay", 0.0001),
+        "learning_rate": net.factor("learning_rate", 0.001),
+        "momentum": net.factor("momentum", 0.9),
+        "weight_decay": net.factor("decay", 0.0001),
         "warmup": net.integer("burn_in", 0, least=0),
-        "warmup_power": net.number("power", 4),
+        "warmup_power": net.factor("power", 4),
         "drops": _drops(net),
-        "hue": net.number("hue", 0),
-        "saturation": net.number("saturation", 1),
-        "exposure": net.number("exposure", 1),
+        "hue": net.factor("hue", 0),
+        "saturation": net.factor("saturation", 1),
+        "exposure": net.factor("exposure", 1),
         "flip": "horizontal" if net.integer("flip", 1, least=0) else "none",
         "mosaic": 0.5 if net.flag("mosaic") else 0.0,
         "zoom": 1.0,
-        "jitter": head.number("jitter", 0.2),
-        "multi_scale": head.number("random", 0) != 0,
-        "ignore_threshold": head.number("ignore_thresh", 0.5),
-        "anchor_threshold": head.number("iou_thresh", 1),
-        "lambda_conf": head.number("obj_normalizer", 1),
-        "lambda_class": head.number("cls_normalizer", 1),
-        "lambda_loc": head.number("iou_normalizer", 1) if is_mse else 1.0,
+        "jitter": head.factor("jitter", 0.2),
+        "multi_scale": head.factor("random", 0) != 0,
+        "ignore_threshold": head.factor("ignore_thresh", 0.5),
+        "anchor_threshold": head.factor("iou_thresh", 1),
+        "lambda_conf": head.factor("obj_normalizer", 1),
+        "lambda_class": head.factor("cls_normalizer", 1),
+        "lambda_loc": head.factor("iou_normalizer", 1) if is_mse else 1.0,
         "box_loss": "darknet",
         "size_weight": True,
         "soft_confidence": False,

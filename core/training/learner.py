@@ -1,7 +1,7 @@
 """The training graph and its session."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,6 +22,11 @@ from core.training.folder import State
 from core.training.optimiser import Optimiser
 from core.training.recipe import Recipe
 from core.training.team import Team
+from core.training.winograd import quickest_convolution
+
+
+class UnreadablePicture(InputError):
+    """The weights are still sound after this."""
 
 
 class Learner:
@@ -54,22 +59,19 @@ class Learner:
             self._weights = [[variables[name] for name in names] for names in self._names]
         graph.finalize()  # so the graph cannot grow from step to step
         with self._explained():
-            self._session = tf.Session(team.target, graph, team.config)
+            self._session = team.open_session(graph, network)
             assign_weights(self._session, self._names, model.weights)
             others = [self._step, *self._sums, *self._optimiser.state]
-            stored = (
-                {} if state is None else {it: state[it.op.name] for it in self._optimiser.state}
-            )
-            self._session.run(
-                [variable.initializer for variable in others],
-                {variable.initializer.inputs[1]: value for variable, value in stored.items()},
-            )
+            slots = self._optimiser.state
+            stored = {it.initializer.inputs[1]: state[it.op.name] for it in slots} if state else {}
+            self._session.run([variable.initializer for variable in others], stored)
 
     def _load(self, number: np.int64) -> Batch:
         try:
             return self._batches[int(number)]
         except InputError as error:
-            self._loading_error = error  # TensorFlow would bury it in an error of its own
+            # TensorFlow would bury it in an error of its own.
+            self._loading_error = UnreadablePicture(str(error))
             raise
 
     def _next_batch(self, first_step: int) -> Sequence[tf.Tensor]:
@@ -96,7 +98,11 @@ class Learner:
             inputs = tf.tensordot(inputs, LUMA, 1)
         convolutions = list(zip(network.convolutions, self._names, strict=True))
         frozen = {n for conv, names in convolutions if conv.position < recipe.freeze for n in names}
-        with slim.arg_scope([slim.batch_norm], frozen=frozen):
+        is_plain_cpu = recipe.precision == "float32" and not tf.config.get_visible_devices("GPU")
+        with (
+            slim.arg_scope([slim.batch_norm], frozen=frozen),
+            slim.arg_scope([slim.conv2d], same_fn=quickest_convolution if is_plain_cpu else None),
+        ):
             feature_maps = build_network(network, tf.cast(inputs, recipe.precision), True)
         heads, size = [head.layer for head in network.heads], tf.shape(pixels)[2:0:-1]
         loss = detection_loss(feature_maps, heads, size, boxes, classes, recipe.loss)
@@ -144,18 +150,20 @@ class Learner:
                 raise InputError(
                     "lost touch with another worker; start all of them again with --resume"
                 ) from error
-            if isinstance(error, tf.errors.NotFoundError | tf.errors.InvalidArgumentError):
-                if self._recipe.precision == "bfloat16":
-                    raise InputError(
-                        "this processor cannot train in bfloat16; use --precision float32"
-                    ) from error
+            if self._recipe.precision == "bfloat16" and "bfloat16" in error.message.lower():
+                raise InputError(
+                    "this processor cannot train in bfloat16; use --precision float32"
+                ) from error
             raise
+
+    def _run(self, fetches: Any, feed: Mapping[tf.Tensor, float]) -> Any:
+        return self._team.wait_for(lambda: self._session.run(fetches, feed))
 
     def check_agreement(self, identity: str) -> None:
         """Wait for the other workers, and refuse unless they have the same `identity`."""
         mark = zlib.crc32(identity.encode()) % 2**16  # small enough for sums to be exact
         with self._explained():
-            mean = self._session.run(self._mean_mark, {self._mark: mark})
+            mean = self._run(self._mean_mark, {self._mark: mark})
         if abs(mean - mark) > 0.01:
             raise InputError(
                 "the workers differ in their data, settings or weights; give all the same command"
@@ -167,7 +175,7 @@ class Learner:
             for _ in range(self._recipe.accumulate - 1):
                 self._session.run(self._gather)
             feed = {self._rate: self._recipe.rate(step)}
-            return np.asarray(self._session.run([self._losses, self._train], feed)[0])
+            return np.asarray(self._run([self._losses, self._train], feed)[0])
 
     def steps_taken(self) -> int:
         return int(self._session.run(self._step))
@@ -187,4 +195,6 @@ class Learner:
         return dict(self._session.run({it.op.name: it for it in self._optimiser.state}))
 
     def close(self) -> None:
-        self._session.close()
+        # Among workers, closing would wait for a step that can no longer end.
+        if not self._team.is_waiting:
+            self._session.close()

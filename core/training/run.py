@@ -89,11 +89,11 @@ def _train(
 ) -> list[Entry]:
     pictures = recipe.batch * recipe.accumulate
     log.info(
-        "steps %d to %d, of %d pictures each (%.0f epochs)%s",
-        start.step + 1,
+        "%d steps of %d pictures (%.1f epochs)%s%s",
         recipe.steps,
         pictures,
-        (recipe.steps - start.step) * pictures / len(data.training),
+        recipe.steps * pictures / len(data.training),
+        f", of which {start.step} are done" if start.step else "",
         f"; layers 0 to {recipe.freeze - 1} are frozen" if recipe.freeze else "",
     )
     if not can_plot():
@@ -101,9 +101,7 @@ def _train(
     from core.training.loop import Trainer
     from core.training.team import Team
 
-    trainer = Trainer(folder, data, recipe, start, Team(*machine))
-    trainer.run()
-    return trainer.history
+    return Trainer(folder, data, recipe, start, Team(*machine)).run()
 
 
 def start_run(

@@ -1,14 +1,19 @@
 """A session alone, or among workers that average through TensorFlow's collective operations."""
 
 import itertools
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import TypeVar
 
 import tensorflow.compat.v1 as tf
 
+from core.darknet.network import Network
 from core.errors import InputError
 from core.parallel import usable_cores
 from core.training.cluster import Cluster
 
+Result = TypeVar("Result")
 # Long enough for the chief to validate and save while the others wait.
 PATIENCE_SECONDS = 1800.0
 
@@ -17,13 +22,14 @@ class Team:
     def __init__(self, cluster: Cluster, threads: int | None) -> None:
         self.cluster = cluster
         self.loaders = max((threads or usable_cores()) // 2, 1)
-        self.config = tf.ConfigProto(
+        self._config = tf.ConfigProto(
             intra_op_parallelism_threads=threads or 0,
             inter_op_parallelism_threads=1 if cluster.workers == 1 else 0,
             allow_soft_placement=True,
         )
-        self.config.gpu_options.allow_growth = True
-        self.device, self.target = "", ""
+        self._config.gpu_options.allow_growth = True
+        self.device, self._target = "", ""
+        self.is_waiting = False
         self._keys = itertools.count(1)
         if cluster.workers > 1:
             self._join()
@@ -31,17 +37,42 @@ class Team:
     def _join(self) -> None:
         addresses, rank = self.cluster
         self.device = f"/job:worker/replica:0/task:{rank}"
-        self.config.experimental.collective_group_leader = "/job:worker/replica:0/task:0"
-        self.config.device_filters.append(self.device)
+        self._config.experimental.collective_group_leader = "/job:worker/replica:0/task:0"
+        self._config.device_filters.append(self.device)
         try:
             self._server = tf.distribute.Server(
-                {"worker": list(addresses)}, "worker", rank, "grpc", self.config
+                {"worker": list(addresses)}, "worker", rank, "grpc", self._config
             )
         except tf.errors.OpError:
             raise InputError(
                 f"cannot listen on {addresses[rank]}; free that port, or change it in TF_CONFIG"
             ) from None
-        self.target = self._server.target
+        self._target = self._server.target
+
+    def open_session(self, graph: tf.Graph, network: Network) -> tf.Session:
+        if any(conv.layer.activation == "mish" for conv in network.convolutions):
+            # TensorFlow would fuse mish with batch norm into an operation that it does not have.
+            rewrites = self._config.graph_options.rewrite_options
+            rewrites.remapping = rewrites.OFF
+        return tf.Session(self._target, graph, self._config)
+
+    def wait_for(self, call: Callable[[], Result]) -> Result:
+        """Make a call that needs the other workers, in a way that Ctrl-C can end."""
+        if self.cluster.workers == 1:
+            return call()
+        outcome: Future[Result] = Future()
+
+        def work() -> None:
+            try:
+                outcome.set_result(call())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        self.is_waiting = True
+        threading.Thread(target=work, daemon=True).start()
+        result = outcome.result()
+        self.is_waiting = False
+        return result
 
     def mean(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         """Each float32 tensor's mean over the workers. They travel as one message."""
