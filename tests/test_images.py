@@ -27,7 +27,8 @@ def oriented(path, orientation):
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif"])
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_exif_orientation_is_applied_once(tmp_path, suffix, orientation):
+def test_exif_orientation_is_applied_once(tmp_path, monkeypatch, suffix, orientation):
+    monkeypatch.setattr("core.media.images._STRIP_PIXELS", 280)  # several, the last one short
     path = oriented(tmp_path / f"a{suffix}", orientation)
     with Image.open(path) as stored:
         expected = np.asarray(ImageOps.exif_transpose(stored))

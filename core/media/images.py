@@ -37,26 +37,22 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = (5, 6, 7, 8)
+_TOP_LAST = (3, 4, 7, 8)  # the top of the scene is the last stored row or column
+_STRIP_PIXELS = 400_000
 
 
 def load_pixels(image: ImageSource) -> Pixels:
-    """Upright RGB bytes, with white behind whatever is transparent. They may be read-only."""
+    """Upright RGB bytes, with white behind whatever is transparent."""
     if isinstance(image, np.ndarray):
         return _from_array(image)
-    return np.asarray(load_image(image))
+    return _upright_pixels(*_decoded(image))
 
 
 def load_image(image: ImageSource) -> Image.Image:
     """As `load_pixels`, for Pillow. An image that is already upright RGB is not copied."""
     if isinstance(image, np.ndarray):
         return Image.fromarray(_from_array(image))
-    if isinstance(image, Image.Image):
-        with _explained(getattr(image, "filename", None)):
-            return _as_viewed(image)
-    if not isinstance(image, str | os.PathLike):
-        raise InputError(f"got {type(image).__name__}; expected a path, PIL image or NumPy array")
-    with opened_picture(image) as opened:
-        return _as_viewed(opened)
+    return _upright(*_decoded(image))
 
 
 def image_size(path: PathName) -> Size:
@@ -116,16 +112,39 @@ def _orientation(image: Image.Image) -> int:
     return orientation if isinstance(orientation, int) else 1
 
 
-def _as_viewed(image: Image.Image) -> Image.Image:
-    if 0 in image.size:
-        raise InputError(f"the picture is {Size(*image.size)}; expected at least one pixel")
-    turn = _UPRIGHT.get(_orientation(image))
-    image.load()
-    image = _to_rgb(image)
-    if turn is not None:
-        image = image.transpose(turn)
+def _decoded(source: PathName | Image.Image) -> tuple[Image.Image, int]:
+    """The picture in RGB as it is stored, and its orientation."""
+    if isinstance(source, str | os.PathLike):
+        with opened_picture(source) as opened:
+            return _decoded(opened)
+    if not isinstance(source, Image.Image):
+        raise InputError(f"got {type(source).__name__}; expected a path, PIL image or NumPy array")
+    if 0 in source.size:
+        raise InputError(f"the picture is {Size(*source.size)}; expected at least one pixel")
+    with _explained(getattr(source, "filename", None)):
+        orientation = _orientation(source)
+        source.load()
+        return _to_rgb(source), orientation
+
+
+def _upright(image: Image.Image, orientation: int) -> Image.Image:
+    if orientation in _UPRIGHT:
+        image = image.transpose(_UPRIGHT[orientation])
         image.info = {}  # or the next reader would turn it again
     return image
+
+
+def _upright_pixels(image: Image.Image, orientation: int) -> Pixels:
+    """Strips stay in the cache, which makes a phone photo several times faster to turn and copy."""
+    sideways = orientation in _SIDEWAYS
+    width, height = image.size[::-1] if sideways else image.size
+    pixels, rows = np.empty((height, width, 3), np.uint8), max(1, _STRIP_PIXELS // width)
+    for top in range(0, height, rows):
+        bottom = min(top + rows, height)
+        start, end = (height - bottom, height - top) if orientation in _TOP_LAST else (top, bottom)
+        strip = image.crop((start, 0, end, width) if sideways else (0, start, width, end))
+        pixels[top:bottom] = np.asarray(_upright(strip, orientation))
+    return pixels
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
