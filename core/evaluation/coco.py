@@ -1,8 +1,10 @@
 """COCO's average precision, by faster-coco-eval, and COCO's results file."""
 
+import gc
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -65,10 +67,25 @@ def class_scores(
     claims = _columns(detections)
     claims["area"] = claims["bbox"][:, 2] * claims["bbox"][:, 3]
     claims["score"] = np.concatenate([found.scores for found in detections])
-    return {
-        class_id: _score(class_id, _rows_of(class_id, truths), _rows_of(class_id, claims))
-        for class_id in class_ids
-    }
+    scores = {}
+    for class_id in class_ids:
+        with _collector_paused():
+            scores[class_id] = _score(
+                class_id, _rows_of(class_id, truths), _rows_of(class_id, claims)
+            )
+    return scores
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Making this many dicts would set off a walk of the whole heap, again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _columns(pictures: Sequence[LabelledImage] | Sequence[Detections]) -> Columns:
