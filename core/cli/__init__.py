@@ -70,8 +70,10 @@ def run_command(words: Sequence[str], command: str | None = None) -> int:
 def main(command: str | None = None) -> int:
     """The process's entry point: it takes over the terminal and turns errors into one line."""
     terminal.take_over()
-    # `kill` then cleans up as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # `kill` and a closed terminal then clean up as Ctrl-C does. nohup's choice stands.
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     try:
         status = run_command(sys.argv[1:], command)
         sys.stdout.flush()

@@ -45,6 +45,9 @@ def _maxpool(inputs: tf.Tensor, layer: layers.Maxpool) -> tf.Tensor:
     # Only in these cases do SAME's windows start where Darknet's do, whatever the input's size.
     if layer.padding == layer.size - 1 and (layer.stride == 1 or layer.size <= 2):
         return tf.nn.max_pool2d(inputs, layer.size, layer.stride, "SAME")
+    if layer.padding == layer.size - 1:  # pool everywhere and then pick, as OpenCV pads only zeros
+        everywhere = tf.nn.max_pool2d(inputs, layer.size, 1, "SAME")
+        return tf.nn.max_pool2d(everywhere, 1, layer.stride, "VALID")
     before = layer.padding // 2
     padded = _pad(inputs, before, layer.padding - before, _BELOW_ANY_ACTIVATION)
     return tf.nn.max_pool2d(padded, layer.size, layer.stride, "VALID")
