@@ -70,11 +70,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             help="the threshold of `yolov3 detect`, for a graph of kind detections to apply when "
             "other programs run it (default: %(default)s)",
         )
-    parser.add_argument(
-        "--tuned",
-        action="store_true",
-        help="store the network as rewritten for speed on a CPU, to serve it elsewhere",
-    )
+    options.add_tuned(parser)
     parser.add_argument(
         "--fold-batch-norm",
         action="store_true",

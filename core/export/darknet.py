@@ -36,11 +36,7 @@ def check_companions(output: PathName, inputs: Iterable[PathName | None]) -> Non
 
 
 def fold_batch_norm(model: Model) -> Model:
-    network = model.description.network
-    plain = {
-        conv.position: replace(conv.layer, batch_normalize=False) for conv in network.convolutions
-    }
-    network = replace(network, layers=tuple(plain.get(*pair) for pair in enumerate(network.layers)))
+    network = model.description.network.without_batch_norm()
     folded = [conv.folded() for conv in model.weights]
     return Model(replace(model.description, network=network), folded)
 
@@ -78,7 +74,7 @@ def _note_differences(model: Model) -> None:
     if least < layers.BATCH_NORM_EPSILON / (2 * _NOTICEABLE):
         log.warning(
             "note: OpenCV, and the original Darknet on a CPU, compute batch norm with another "
-            "epsilon, which shifts this model's results; --fold-batch-norm gives them the exact ones"
+            "epsilon, which shifts this model's results; --fold-batch-norm makes them exact"
         )
 
 

@@ -1,9 +1,29 @@
 """The bare network as a LiteRT model of built-in operations."""
 
+from collections import Counter
+from itertools import pairwise
+
 import tensorflow.compat.v1 as tf
 
 from core.detection.description import INPUT_NAME, Description
-from core.export.flatbuffer import LiteModel
+from core.export.flatbuffer import LiteModel, Op
+
+
+def pool_before_activating(model: LiteModel) -> None:
+    """A leaky ReLU keeps values in order, so it may follow a max pool and see a quarter of them."""
+    graph = model.graph
+    readers = Counter([*graph.outputs, *(i for op in graph.operators for i in op.inputs)])
+    for position, (leaky, pool) in enumerate(pairwise(list(graph.operators))):
+        between = leaky.outputs[0]
+        if (
+            (model.kind(leaky), model.kind(pool)) == (Op.LEAKY_RELU, Op.MAX_POOL_2D)
+            and pool.inputs == [between]
+            and readers[between] == 1
+        ):
+            graph.tensors[between].shape = graph.tensors[pool.outputs[0]].shape
+            leaky.inputs, pool.inputs = pool.inputs, leaky.inputs
+            leaky.outputs, pool.outputs = pool.outputs, leaky.outputs
+            graph.operators[position : position + 2] = pool, leaky
 
 
 def to_lite_model(heads: tf.GraphDef, description: Description) -> LiteModel:
@@ -16,4 +36,6 @@ def to_lite_model(heads: tf.GraphDef, description: Description) -> LiteModel:
         input_arrays_with_shape=[(INPUT_NAME, [1, *network.input_shape])],
         output_arrays=[head.name for head in network.heads],
     )
-    return LiteModel(converter.convert())
+    model = LiteModel(converter.convert())
+    pool_before_activating(model)
+    return model

@@ -52,7 +52,7 @@ def check_target(output: PathName, plan: Plan, inputs: Sequence[PathName | None]
 
 
 def _content(model: Model, plan: Plan, pictures: Sequence[str]) -> bytes:
-    from core.graph.freeze import add_detections, heads_graph
+    from core.graph.freeze import add_detections, heads_graph, keep_output_names
     from core.graph.tuning import tune_graph
 
     description = replace(model.description, kind=plan.kind, precision=plan.precision)
@@ -87,6 +87,8 @@ def _content(model: Model, plan: Plan, pictures: Sequence[str]) -> bytes:
             return lite.to_bytes(description)
     if plan.kind == "detections":
         add_detections(heads, description, plan.score, plan.iou)
+    elif plan.precision == "float32":
+        keep_output_names(heads, description)
     return bytes(heads.SerializeToString())
 
 

@@ -30,7 +30,7 @@ def _add_constant(graph_def: tf.GraphDef, name: str, value: Floats) -> str:
 
 
 def heads_graph(model: Model) -> tf.GraphDef:
-    """The bare network, with batch norm folded: `inputs` to `feature_map_1`, `feature_map_2`, ..."""
+    """The bare network, with batch norm folded: from `inputs` to each `feature_map_N`."""
     network = model.description.network
     with tf.Graph().as_default() as graph:
         inputs = tf.placeholder(tf.float32, [None, *network.input_shape], INPUT_NAME)
@@ -59,6 +59,17 @@ def heads_graph(model: Model) -> tf.GraphDef:
     keep_ancestors(frozen, (head.name for head in network.heads))
     describe_graph(frozen, replace(model.description, kind="heads"))
     return frozen
+
+
+def keep_output_names(heads: tf.GraphDef, description: Description) -> None:
+    """OpenCV drops an Identity together with its name, and keeps a multiplication by 1."""
+    names = {head.name for head in description.network.heads}
+    outputs = [node for node in heads.node if node.name in names]
+    one = _add_constant(heads, "one", np.ones((), np.float32))
+    for output in outputs:
+        # Added again, so that it stands after its constant.
+        heads.node.add(name=output.name, op="Mul", input=[*output.input, one], attr=output.attr)
+        heads.node.remove(output)
 
 
 def describe_graph(graph_def: tf.GraphDef, description: Description) -> None:

@@ -4,15 +4,13 @@ from typing import TYPE_CHECKING
 
 from core.detection.description import Description
 from core.errors import InputError, require_extra
+from core.graph.loading import describe_model
 from core.models.locate import Format, ModelFile
 from core.models.model import ModelOptions
-from core.models.onnx_file import read_onnx_description
-from core.models.tflite_file import read_tflite_description
 
 if TYPE_CHECKING:
     from core.runtimes import Runtime
 
-_READERS = {Format.TFLITE: read_tflite_description, Format.ONNX: read_onnx_description}
 _OWN_RUNTIME = {Format.TFLITE: "litert", Format.ONNX: "onnxruntime"}
 
 
@@ -22,7 +20,7 @@ def open_exported(
     path, own = file.path, _OWN_RUNTIME[file.format]
     if runtime not in (None, own, "openvino"):
         raise InputError(f"{runtime} cannot run this file; choose {own} or openvino", path)
-    stored = _READERS[file.format](path)
+    stored = describe_model(file)
     description = options.apply_to_stored(stored, path)
     if (size := description.network.size) != stored.network.size:
         raise InputError(

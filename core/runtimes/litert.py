@@ -9,7 +9,7 @@ from core.darknet.weights import Floats
 from core.detection.description import INPUT_NAME, Description
 from core.errors import InputError
 from core.parallel import usable_cores
-from core.runtimes.sharing import SharingRuntime
+from core.runtimes.reloading import ReloadingRuntime
 
 
 class _Interpreters:
@@ -40,10 +40,11 @@ class _Interpreters:
             self._idle.put(interpreter)
 
 
-class LiteRtRuntime(SharingRuntime):
+class LiteRtRuntime(ReloadingRuntime):
     def __init__(self, path: Path, description: Description, threads: int | None) -> None:
         cores = threads or usable_cores()
         super().__init__(
+            path,
             lambda: _Interpreters(path, description, count=1, threads=cores),
             lambda: _Interpreters(path, description, count=2, threads=cores // 2),
             threads,

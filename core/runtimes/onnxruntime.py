@@ -7,7 +7,8 @@ from core.darknet.weights import Floats
 from core.detection.description import INPUT_NAME, Description
 from core.errors import InputError
 from core.parallel import usable_cores
-from core.runtimes.sharing import Engine, SharingRuntime
+from core.runtimes.reloading import ReloadingRuntime
+from core.runtimes.sharing import Engine
 
 
 def _load(path: Path, description: Description, threads: int) -> Engine:
@@ -19,11 +20,13 @@ def _load(path: Path, description: Description, threads: int) -> Engine:
     options.intra_op_num_threads = threads
     # Between runs, a spinning thread would hold the core that decodes the next picture.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    outputs = [head.name for head in description.network.heads]
     try:
         session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        if not {*outputs} <= {output.name for output in session.get_outputs()}:
+            raise KeyError("another tool has renamed the outputs")
     except Exception:  # its errors share no base class
         raise InputError("ONNX Runtime cannot run this file; make or copy it again", path) from None
-    outputs = [head.name for head in description.network.heads]
 
     def run(picture: Floats) -> list[Floats]:
         return list(session.run(outputs, {INPUT_NAME: picture}))
@@ -31,10 +34,11 @@ def _load(path: Path, description: Description, threads: int) -> Engine:
     return run
 
 
-class OnnxRuntime(SharingRuntime):
+class OnnxRuntime(ReloadingRuntime):
     def __init__(self, path: Path, description: Description, threads: int | None) -> None:
         cores = threads or usable_cores()
         super().__init__(
+            path,
             lambda: _load(path, description, cores),
             # Each caller's own thread joins the work, beside a pool of one thread fewer than this.
             lambda: _load(path, description, cores - 1),

@@ -22,9 +22,10 @@ _PASS_GAINS = (
 _PINNED = 0  # the channel that stands for all whose gain must stay 1
 # Evening the channels out fully would only move the unevenness into the next kernel, and leave no
 # room for a channel that the calibration pictures happened not to excite.
-_STRENGTH = 0.25
-_DW_STRENGTH = 0.5
-_MOST_GAIN = 16
+_STRENGTH = 0.5
+_DEPTHWISE_STRENGTH = 0.75  # such a kernel has its own steps for each channel
+_MOST_GAIN = 4
+_TINY = 1e-6
 
 
 def filter_axis(model: LiteModel, convolution: Any) -> int:
@@ -75,14 +76,15 @@ def balance(model: LiteModel, statistics: dict[int, Statistics]) -> None:
     convolutions = [op for op in model.graph.operators if model.kind(op) in CONVOLUTIONS]
     count = 1 + max(map(np.max, labels.values()))
     loudness = np.zeros(count, np.float32)
-    strength = np.full(count, _DW_STRENGTH, np.float32)
+    strength = np.full(count, _DEPTHWISE_STRENGTH, np.float32)
     for convolution in convolutions:
         source = convolution.inputs[0]
-        peaks = np.maximum(statistics[source].high, -statistics[source].low)
-        np.maximum.at(loudness, labels[source], peaks / (peaks.max() or 1))
+        # Each side counts alike, since the negative one was as wide before the activation.
+        for peaks in (statistics[source].high, -statistics[source].low):
+            np.maximum.at(loudness, labels[source], peaks / max(peaks.max(), _TINY))
         if model.kind(convolution) == Op.CONV_2D:
             strength[labels[source]] = _STRENGTH
-    gains = np.minimum(np.maximum(loudness, 1e-6) ** -strength, _MOST_GAIN)
+    gains = np.minimum(np.maximum(loudness, _TINY) ** -strength, _MOST_GAIN)
     gains[_PINNED] = 1
     for convolution in convolutions:
         source, kernel, _ = convolution.inputs

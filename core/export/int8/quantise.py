@@ -30,7 +30,7 @@ _INT8_VERSIONS = {
 _LOGIT_LEVELS = Levels(step=1 / 16, zero=0)
 # Boxes need finer steps and less room: tx and ty get -5.3 to 5.3, tw and th get -4 to 4.
 _BOX_GAINS = (1.5, 1.5, 2, 2)
-_BIAS = True
+_ALIKE = 0.85  # how far neighbouring pixels are taken to agree
 
 
 def _parameters(steps: ArrayLike, zero: int = 0, axis: int = 0) -> Any:
@@ -38,6 +38,24 @@ def _parameters(steps: ArrayLike, zero: int = 0, axis: int = 0) -> Any:
     parameters.scale = np.array(steps, np.float32, ndmin=1)
     parameters.zeroPoint = np.full(len(parameters.scale), zero, np.int64)
     return parameters
+
+
+def round_kernel(kernel: Floats) -> Floats:
+    """Round to whole numbers so that the errors within each window nearly cancel.
+
+    Neighbouring pixels are alike, so it is the sum of a window's errors that reaches the result.
+    The values that are closest to a half are rounded the other way.
+    """
+    rounded = np.rint(kernel)
+    errors = (kernel - rounded).reshape(len(kernel), -1, kernel.shape[3])
+    excess = np.rint(_ALIKE * errors.sum(axis=1))
+    while excess.any():
+        filters, channels = np.nonzero(excess)
+        signs = np.sign(excess[filters, channels])
+        taps = (errors[filters, :, channels] * signs[:, None]).argmax(axis=1)
+        errors[filters, taps, channels] -= signs
+        excess[filters, channels] -= signs
+    return np.rint(kernel - errors.reshape(kernel.shape)).clip(-127, 127)
 
 
 def _prepare_heads(model: LiteModel, description: Description, levels: dict[int, Levels]) -> None:
@@ -109,11 +127,10 @@ class _Rewrite:
         # A filter of almost nothing must still leave its bias room in 32 bits.
         least = np.maximum(np.abs(bias) / (source_step * 2**30), 1e-7).reshape(peaks.shape)
         steps = np.maximum(peaks / 127, least)
-        rounded = np.rint(kernel / steps)
+        rounded = round_kernel(kernel / steps)
         # Rounding shifts each filter's mean result, which the bias can take back.
         means = per_kernel_channel(self.statistics[source].sample.mean(axis=0), kernel)
-        if _BIAS:
-            bias = bias - ((rounded * steps - kernel) * means).sum(within_filter)
+        bias = bias - ((rounded * steps - kernel) * means).sum(within_filter)
         bias_steps = steps.ravel() * source_step
         convolution.inputs[1:] = (
             model.replace_constant(
@@ -151,10 +168,7 @@ def quantise(
     model: LiteModel, description: Description, canvases: Iterable[Floats], count: int
 ) -> None:
     """Change the model in place, calibrating on these `count` network inputs."""
-    _finish(model, description, measure(model, description, canvases, count))
-
-
-def _finish(model, description, statistics):
+    statistics = measure(model, description, canvases, count)
     balance(model, statistics)
     levels = choose_levels(model, statistics)
     _prepare_heads(model, description, levels)

@@ -17,10 +17,9 @@ MOVES = (
     *(Op.MAX_POOL_2D, Op.PAD, Op.PADV2, Op.RESIZE_NEAREST_NEIGHBOR),
     *(Op.CONCATENATION, Op.SLICE, Op.SPLIT),
 )
-_SHARES = 0.9 ** np.arange(20)  # of the extremes, to try as the ends of a range
+_SHARES = 0.9 ** np.arange(20, dtype=np.float32)  # of the extremes, to try as the ends of a range
 # The rare large values are the objects, so an error there counts for more than one elsewhere.
-_CLIPPING_WEIGHT = 100
-_NEG_WEIGHT = 1
+_CLIPPING_WEIGHT = 20
 
 
 class Levels(NamedTuple):
@@ -38,8 +37,8 @@ class Levels(NamedTuple):
 
 def _clipping_errors(values: Floats, ends: Floats) -> Floats:
     """For each end, the summed square of what lies above it."""
-    tail = values[values > ends.min()]
-    return np.array([np.square(tail[tail > end] - end).sum() for end in ends])
+    tail = np.sort(values[values > ends.min()])
+    return np.array([np.square(tail[tail.searchsorted(end) :] - end).sum() for end in ends])
 
 
 def _best_levels(parts: Sequence[Statistics], negative_slope: float) -> Levels:
@@ -51,8 +50,8 @@ def _best_levels(parts: Sequence[Statistics], negative_slope: float) -> Levels:
     negatives = np.count_nonzero(values < 0)
     rounded = np.count_nonzero(values > 0) + negatives * negative_weight
     rounding = rounded * ((lows[:, None] + highs) / 255) ** 2 / 12
-    clipping = _NEG_WEIGHT * negative_weight * _clipping_errors(-values, lows)[:, None]
-    clipping = clipping + _CLIPPING_WEIGHT * _clipping_errors(values, highs)
+    clipping = negative_weight * _clipping_errors(-values, lows)[:, None]
+    clipping = _CLIPPING_WEIGHT * (clipping + _clipping_errors(values, highs))
     low, high = np.unravel_index(np.argmin(rounding + clipping), rounding.shape)
     return Levels.spanning(-float(lows[low]), float(highs[high]))
 
@@ -67,16 +66,17 @@ def choose_levels(model: LiteModel, statistics: dict[int, Statistics]) -> dict[i
         for result in operator.outputs
     ]
     labels = group_labels(len(graph.tensors), ties)
-    moved = {result for _, result in ties}
-    origins, users = defaultdict(list), defaultdict(set)
-    for index in statistics.keys() - moved:
-        origins[labels[index]].append(statistics[index])
+    # Only what is finally read matters: a max pool drops most of the far negative values.
+    readers = defaultdict(set, {index: {Op.DEQUANTIZE} for index in graph.outputs})
     for operator in graph.operators:
-        for source in operator.inputs:
-            users[labels[source]] |= {model.kind(operator)} - {*MOVES}
-    chosen = {
-        label: _best_levels(parts, LEAKY_SLOPE if users[label] == {Op.LEAKY_RELU} else 1)
-        for label, parts in origins.items()
-    }
+        if (kind := model.kind(operator)) not in MOVES:
+            for source in filter(model.is_activation, operator.inputs):
+                readers[source].add(kind)
+    chosen = {}
+    for label in set(labels[list(readers)]):
+        read = [index for index in readers if labels[index] == label]
+        is_leaky = all(readers[index] == {Op.LEAKY_RELU} for index in read)
+        parts = [statistics[index] for index in read]
+        chosen[label] = _best_levels(parts, LEAKY_SLOPE if is_leaky else 1)
     chosen[labels[graph.inputs[0]]] = Levels.spanning(0, 1)
-    return {index: chosen[labels[index]] for index in statistics}
+    return {index: chosen[labels[index]] for index in statistics if labels[index] in chosen}
