@@ -88,8 +88,7 @@ def _openvino(path: Path, files: Files, stream: bool, precision: str = "f32") ->
     model.reshape(picture.shape)
     config = {"INFERENCE_PRECISION_HINT": precision} if precision else {}
     if stream:
-        # Its THROUGHPUT hint keeps to one stream on a machine of few cores.
-        config["NUM_STREAMS"] = str(usable_cores())
+        config |= {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": str(usable_cores())}
     compiled = core.compile_model(model, "CPU", config)
     requests = [compiled.create_infer_request() for _ in range(_lanes_and_threads(stream)[0])]
     shared = {"share_inputs": True, "share_outputs": True}
@@ -152,4 +151,9 @@ REDUCED = {
     "our-litert-int8": Contender("int8.tflite", _our_network),
     "our-openvino-int8": Contender("int8.tflite", partial(_our_network, runtime="openvino")),
 }
-CONTENDERS = FLOAT32 | REDUCED
+# A graph stored with --tuned, run as the peers run the plain one.
+STORED = {
+    "our-tuned-file-tensorflow": Contender("tuned.pb", _tensorflow),
+    "our-tuned-file-openvino": Contender("tuned.pb", _openvino),
+}
+CONTENDERS = FLOAT32 | REDUCED | STORED

@@ -16,6 +16,7 @@ YOLOV3 = (sys.executable, "-m", "core")
 _EXPORT_FLAGS = {
     "default.pb": (),
     "heads.pb": ("--kind", "heads"),
+    "tuned.pb": ("--kind", "heads", "--tuned"),
     "float32.onnx": (),
     "float32.tflite": (),
     "bfloat16.pb": ("--precision", "bfloat16"),

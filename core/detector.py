@@ -1,5 +1,6 @@
 """Pictures in, detections out, on whichever runtime fits the model's file."""
 
+import os
 from collections.abc import Iterable, Iterator
 
 from core.darknet.text import AnchorSource
@@ -12,10 +13,9 @@ from core.files import PathName
 from core.media.images import ImageSource, load_pixels
 from core.models.locate import locate
 from core.models.model import Model, ModelOptions
-from core.parallel import usable_cores
+from core.parallel import ordered_map, usable_cores
 from core.runtimes import open_runtime
 from core.size import Size
-from core.streaming import live_map
 
 DEFAULT_MODEL = "yolov3"
 _MOST_STREAM_WORKERS = 4
@@ -25,6 +25,14 @@ def _threshold(name: str, value: float) -> float:
     if not 0 <= value <= 1:
         raise InputError(f"{name} is {value}; expected a number from 0 to 1")
     return float(value)
+
+
+def _snapshot(image: ImageSource) -> ImageSource:
+    """A source may refill one array or image for every frame, while the last is still in use."""
+    if isinstance(image, str | os.PathLike):
+        return image
+    pixels = load_pixels(image)
+    return pixels if isinstance(pixels.base, bytes) else pixels.copy()
 
 
 class Detector:
@@ -81,7 +89,7 @@ class Detector:
 
         Another thread iterates over `images`, and takes a picture only when work on it can start.
         """
-        return live_map(self.detect, images, self._stream_workers)
+        return ordered_map(self.detect, map(_snapshot, images), self._stream_workers)
 
     def close(self) -> None:
         self.runtime.close()

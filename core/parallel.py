@@ -1,13 +1,16 @@
 """An ordered parallel map that never reads far ahead, so memory stays flat on endless input."""
 
 import os
-from collections import deque
+import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_SECONDS_FOR_READER_TO_STOP = 2  # a stalled source must not hold up Ctrl-C
 
 
 def usable_cores() -> int:
@@ -19,14 +22,37 @@ def usable_cores() -> int:
 def ordered_map(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int
 ) -> Generator[Result, None, None]:
-    pending: deque[Future[Result]] = deque()
+    """At most `workers` items are read but not yet answered.
+
+    A thread of its own reads `items`, so no result waits for a later item, such as a camera's
+    next frame. An error in `items` is raised in its place, after the results before it.
+    """
+    outcomes: SimpleQueue[Future[Result] | BaseException | None] = SimpleQueue()
+    room, stopped = threading.Semaphore(workers - 1), threading.Event()
     pool = ThreadPoolExecutor(workers)
+
+    def read() -> None:
+        try:
+            for item in items:
+                outcomes.put(pool.submit(function, item))
+                room.acquire()
+                if stopped.is_set():
+                    break
+            outcomes.put(None)
+        except BaseException as error:
+            outcomes.put(error)
+
+    reader = threading.Thread(target=read, daemon=True)
+    reader.start()
     try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            while pending and (len(pending) > workers or pending[0].done()):
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        while (outcome := outcomes.get()) is not None:
+            if isinstance(outcome, BaseException):
+                raise outcome
+            result = outcome.result()
+            room.release()
+            yield result
     finally:
+        stopped.set()
+        room.release()
         pool.shutdown(cancel_futures=True)
+        reader.join(_SECONDS_FOR_READER_TO_STOP)

@@ -11,8 +11,8 @@ import pytest
 
 from core import Detector
 from core.cli import run_command
+from core.parallel import ordered_map
 from core.runtimes import sharing
-from core.streaming import live_map
 from tests.support import ROOT, picture
 
 PATIENCE = 20  # seconds after which a wait that should end at once has failed
@@ -27,8 +27,8 @@ def test_results_keep_their_order_when_a_later_one_finishes_first():
         second_is_done.set()
         return number * 10
 
-    assert list(live_map(work, range(5), workers=2)) == [0, 10, 20, 30, 40]
-    assert list(live_map(work, [], workers=2)) == []
+    assert list(ordered_map(work, range(5), workers=2)) == [0, 10, 20, 30, 40]
+    assert list(ordered_map(work, [], workers=2)) == []
 
 
 def test_no_result_waits_for_the_next_frame():
@@ -39,7 +39,7 @@ def test_no_result_waits_for_the_next_frame():
             yield number
             assert seen.acquire(timeout=PATIENCE)
 
-    for expected, result in enumerate(live_map(abs, camera(), workers=2)):
+    for expected, result in enumerate(ordered_map(abs, camera(), workers=2)):
         assert result == expected
         seen.release()
     assert result == 3
@@ -47,7 +47,7 @@ def test_no_result_waits_for_the_next_frame():
 
 def test_an_endless_source_is_read_only_a_little_ahead_and_stops():
     before, source = set(threading.enumerate()), itertools.count()
-    results = live_map(abs, source, workers=2)
+    results = ordered_map(abs, source, workers=2)
     assert list(itertools.islice(results, 5)) == [0, 1, 2, 3, 4]
     results.close()
     assert next(source) <= 7
@@ -60,7 +60,7 @@ def test_errors_come_after_the_results_before_them():
         raise ZeroDivisionError
 
     for items in (failing_source(), [1, 2, 0, 4]):
-        results = live_map(lambda number: 4 // number, items, workers=2)
+        results = ordered_map(lambda number: 4 // number, items, workers=2)
         assert (next(results), next(results)) == (4, 2)
         with pytest.raises(ZeroDivisionError):
             next(results)
@@ -83,6 +83,9 @@ def test_only_callers_that_overlap_go_side_by_side(monkeypatch):
     with ThreadPoolExecutor(2) as pool:
         assert set(pool.map(runtime.run, [["overlapping"]] * 2)) == {"alone", "side by side"}
     assert runtime.run(["single"]) == "alone"
+    runtime.close()
+    with pytest.raises(RuntimeError, match="closed"):
+        runtime.run(["single"])
 
 
 @pytest.mark.parametrize("runtime", ["tensorflow", "openvino"])
@@ -94,6 +97,21 @@ def test_a_stream_gives_what_single_pictures_do(monkeypatch, small_pb, runtime):
             expected = detector.detect(pixels)
             assert len(expected)
             assert found.scores == pytest.approx(expected.scores, abs=1e-5)
+
+
+def test_a_source_may_refill_one_array(small_pb):
+    pictures = [picture(90, 70, seed) for seed in range(8)]
+
+    def refilled():
+        frame = pictures[0].copy()
+        for pixels in pictures:
+            frame[:] = pixels
+            yield frame
+            frame[:] = 0
+
+    with Detector(small_pb) as detector:
+        for pixels, found in zip(pictures, detector.stream(refilled()), strict=True):
+            assert found.scores == pytest.approx(detector.detect(pixels).scores, abs=1e-5)
 
 
 def test_openvino_needs_no_tensorflow_and_starts_no_telemetry(small_pb):

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from core.darknet.layers import Convolutional
 from core.darknet.network import Network
 from core.darknet.weights import ConvWeights
 from core.detection.description import INPUT_NAME, METADATA_KEY, Description
@@ -65,11 +64,7 @@ class PbFile:
                 "start from the checkpoint or .weights that it was made from",
                 self.path,
             )
-        layers = tuple(
-            replace(layer, batch_normalize=False) if isinstance(layer, Convolutional) else layer
-            for layer in description.network.layers
-        )
-        network = replace(description.network, layers=layers)
+        network = description.network.without_batch_norm()
         graph, weights = self.heads, []
         try:
             for conv, (parts, bias) in zip(

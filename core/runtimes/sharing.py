@@ -15,6 +15,10 @@ Engine = Callable[[Floats], list[Floats]]  # takes a batch of one picture, from 
 PATIENCE = 4
 
 
+def _closed(picture: Floats) -> list[Floats]:
+    raise RuntimeError("this model has been closed")
+
+
 class SharingRuntime:
     def __init__(
         self,
@@ -52,4 +56,6 @@ class SharingRuntime:
         return picture_by_picture(self._run_one, batch)
 
     def close(self) -> None:
-        vars(self).clear()  # the engines free a model when nothing refers to it
+        # The engines free a model when nothing refers to it.
+        self._alone = self._side_by_side = _closed
+        self._load_side_by_side = lambda: _closed
