@@ -8,6 +8,7 @@ from core.size import Size
 
 # ITU-R 601, as Darknet's and Pillow's decoders turn colour to grey.
 LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
+_STRIP_VALUES = 80_000  # few enough to stay in the cache between steps
 
 
 def _taps(
@@ -34,13 +35,22 @@ def resize_bilinear(pixels: NDArray[np.uint8], size: Size) -> NDArray[np.float32
     """Resize `[height, width, channels]`. Only the rows that are sampled are ever read."""
     height, width, channels = pixels.shape
     above, below, down = _taps(height, size.height)
-    rows = _blend(pixels[above], pixels[below], down[:, None, None]).reshape(size.height, -1)
     # Channels are laid along the row, since NumPy is slow over a last axis of three.
     left, right, across = _taps(width, size.width)
     left, right = (
         (side[:, None] * channels + np.arange(channels)).ravel() for side in (left, right)
     )
-    resized = _blend(rows.take(left, axis=1), rows.take(right, axis=1), across.repeat(channels))
+    across = across.repeat(channels)
+    resized = np.empty((size.height, size.width * channels), np.float32)
+    step = max(_STRIP_VALUES // (max(width, size.width) * channels), 1)
+    for start in range(0, size.height, step):
+        strip = slice(start, start + step)
+        rows = _blend(pixels[above[strip]], pixels[below[strip]], down[strip, None, None])
+        rows = rows.reshape(len(rows), -1)
+        # Nothing wraps, but that mode checks its indices fastest.
+        resized[strip] = _blend(
+            rows.take(left, 1, mode="wrap"), rows.take(right, 1, mode="wrap"), across
+        )
     return resized.reshape(size.height, size.width, channels)
 
 
