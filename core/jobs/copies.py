@@ -97,11 +97,9 @@ class Copies(Writer):
         owners: dict[Path, Source] = {}
         for source in sources:
             path = self.path(source)
-            if os.path.abspath(owners.setdefault(path, source).path) != os.path.abspath(
-                source.path
-            ):
-                other = owners[path].path
-                raise InputError(f"would be the copy of both {other} and {source.path}", path)
+            owner = owners.setdefault(path, source)
+            if os.path.abspath(owner.path) != os.path.abspath(source.path):
+                raise InputError(f"would be the copy of both {owner.path} and {source.path}", path)
             if not path.exists():
                 continue
             mark, own = read_mark(path), self._mark(source)

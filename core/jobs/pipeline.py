@@ -130,6 +130,8 @@ class Job:
 
 def _read_picture(source: Source) -> Frame | InputError:
     try:
-        return Frame(source, load_pixels(source.path))
+        pixels = load_pixels(source.path)
     except InputError as error:
         return error
+    pixels.flags.writeable = False  # so that the stream need not copy them
+    return Frame(source, pixels)
