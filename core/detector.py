@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from core.darknet.text import AnchorSource
 from core.detection.description import DEFAULT_IOU, DEFAULT_SCORE
 from core.detection.postprocess import find_objects
@@ -32,7 +34,8 @@ def _snapshot(image: ImageSource) -> ImageSource:
     if isinstance(image, str | os.PathLike):
         return image
     pixels = load_pixels(image)
-    return pixels if isinstance(pixels.base, bytes) else pixels.copy()
+    is_frozen = pixels.base is None and not pixels.flags.writeable
+    return pixels.copy() if isinstance(image, np.ndarray) and not is_frozen else pixels
 
 
 class Detector:

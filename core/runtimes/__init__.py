@@ -49,10 +49,15 @@ def open_runtime(
     threads: int | None,
     tune: bool = True,
 ) -> tuple[Runtime, Description]:
+    if runtime not in (None, *RUNTIMES):
+        raise InputError(f"runtime is {runtime!r}; expected one of {', '.join(RUNTIMES)}")
     if isinstance(source, ModelFile) and source.format in (Format.TFLITE, Format.ONNX):
         return open_exported(source, options, runtime, threads)
     if runtime not in (None, "tensorflow", "openvino"):
-        raise InputError(f"{runtime} cannot run this model")
+        raise InputError(
+            f"{runtime} cannot run this model; choose tensorflow or openvino, "
+            "or write a file for it with `yolov3 export`"
+        )
     if runtime == "openvino":
         require_extra("openvino", "--runtime openvino", "openvino")
     graph, description = _network_graph(source, options)
