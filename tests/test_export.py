@@ -110,6 +110,25 @@ def test_import_then_export_gives_the_same_floats(small_model, small_files, tmp_
     assert (tmp_path / "back.names").read_text() == "class_0\nclass_1\nclass_2\n"
 
 
+@pytest.mark.parametrize(
+    ("flag", "name"),
+    [
+        ("--tuned", "m.pb"),
+        ("--tuned", "m.onnx"),
+        ("--tuned", "m.tflite"),
+        ("--precision=bfloat16", "m"),
+    ],
+)
+def test_a_rewritten_graph_is_passed_on_as_it_is(small_pb, tmp_path, flag, name):
+    source = export(small_pb, tmp_path / "source.pb", flag, "--kind=heads")
+    with Detector(source) as first, Detector(export(source, tmp_path / name, flag)) as second:
+        assert replace(second.description, kind="heads") == first.description
+        assert_same_records(*(each.detect(picture(80, 60)).records() for each in (first, second)))
+    for words in (["m.weights"], ["other.pb", flag, "--size=32"]):
+        with pytest.raises(InputError, match="no longer holds the original weights"):
+            export(source, tmp_path / words[0], *words[1:])
+
+
 @pytest.mark.parametrize("own", ["m.cfg", "m.names"])
 def test_a_users_file_beside_the_weights_is_kept(small_pb, tmp_path, own):
     (tmp_path / own).write_text("mine")

@@ -1,12 +1,14 @@
 """Quantisation's parts, the measure of drift, and the accuracy that reduced precision keeps."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
+from PIL import Image
 
-from core import Detections
+from core import Detections, Detector
 from core.cli import run_command
 from core.evaluation.drift import measure_drift
 from core.export.flatbuffer import Op
@@ -15,11 +17,13 @@ from core.export.int8.groups import group_labels
 from core.export.int8.quantise import round_kernel
 from core.export.int8.ranges import Levels
 from core.export.int8.statistics import measure
+from core.export.plan import Plan
 from core.export.tflite import to_lite_model
+from core.export.write import export_model
 from core.graph.freeze import heads_graph
 from core.size import Size
 from tests.exports import export
-from tests.support import cfg_text, seeded_model
+from tests.support import cfg_text, picture, seeded_model
 
 
 def found(*rows):
@@ -82,6 +86,24 @@ def test_balancing_changes_channels_and_not_results(name):
     for output in lite.graph.outputs:
         np.testing.assert_allclose(after[output].sample, before[output].sample, atol=1e-4)
     assert max(np.abs(after[n].high - before[n].high).max() for n in after) > 0.1
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(("precision", "share"), [("float32", 1e-4), ("int8", 0.1)])
+def test_mish_past_the_range_of_exp(tmp_path, precision, share):
+    model = seeded_model(cfg_text("every_layer"))
+    first, *rest = model.weights
+    model = replace(model, weights=[first._replace(kernel=300 * first.kernel), *rest])
+    pixels, photo = picture(64, 96), str(tmp_path / "photo.png")
+    Image.fromarray(pixels).save(photo)
+    export_model(model, tmp_path / "m.tflite", Plan("tflite", precision), [photo])
+    with Detector(model) as exact, Detector(tmp_path / "m.tflite") as lite:
+        maps = [each.runtime.run(pixels[None] / np.float32(255)) for each in (exact, lite)]
+    for expected, actual in zip(*maps, strict=True):
+        # Int8 keeps only the range that decoding can tell apart.
+        within = np.abs(expected) < 4
+        assert within.any()
+        assert np.abs(actual - expected)[within].mean() < share * expected.std()
 
 
 @pytest.mark.parametrize(("name", "precision"), [("m.tflite", "int8"), ("m.pb", "bfloat16")])

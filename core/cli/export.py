@@ -13,8 +13,7 @@ from core.datasets.read import image_paths
 from core.detection.description import DEFAULT_IOU, DEFAULT_SCORE, GRAPH_KINDS, PRECISIONS
 from core.errors import InputError
 from core.export.plan import TARGETS, Plan, choose_format
-from core.export.write import MOST_PICTURES, check_target, export_model, spread_out
-from core.graph.loading import load_model
+from core.export.write import MOST_PICTURES, check_target, export_model, load_source, spread_out
 from core.media.images import image_size
 from core.models.darknet_files import complete_options
 from core.models.locate import Format, locate
@@ -143,7 +142,7 @@ def run(arguments: argparse.Namespace) -> int:
     if file.format is Format.WEIGHTS:
         model_options = complete_options(file.path, model_options)
     check_target(output, plan, [*file.files, *model_options.files, arguments.data, *pictures])
-    model = load_model(file, model_options)
+    model = load_source(file, model_options, plan)
     comparison = export_model(model, output, plan, pictures)
     description = model.description
     beside = f", with {Path(output).stem}.cfg and .names" if name == "darknet" else ""

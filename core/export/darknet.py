@@ -74,7 +74,7 @@ def _note_differences(model: Model) -> None:
     if least < layers.BATCH_NORM_EPSILON / (2 * _NOTICEABLE):
         log.warning(
             "note: OpenCV, and the original Darknet on a CPU, compute batch norm with another "
-            "epsilon, which shifts this model's results; --fold-batch-norm makes them exact"
+            "epsilon, which can shift this model's results; --fold-batch-norm makes them exact"
         )
 
 

@@ -5,18 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from core.detection.description import Description
 from core.detection.resize import network_input
 from core.errors import InputError
 from core.export.darknet import check_companions, fold_batch_norm, write_darknet
 from core.export.plan import SAVED_MODEL_FILE, Plan
 from core.files import PathName, check_output, staged_files
+from core.graph.loading import load_model
 from core.media.images import load_pixels
 from core.models.locate import Format, ModelFile
-from core.models.model import Model
-from core.models.pb_file import read_pb
+from core.models.model import Model, ModelOptions
+from core.models.pb_file import PbFile, read_pb
 from core.progress import progress
 
 if TYPE_CHECKING:
+    from tensorflow.compat.v1 import GraphDef
+
     from core.export.comparison import Comparison
 
 MOST_PICTURES = 100
@@ -51,18 +55,39 @@ def check_target(output: PathName, plan: Plan, inputs: Sequence[PathName | None]
         check_companions(output, inputs)
 
 
-def _content(model: Model, plan: Plan, pictures: Sequence[str]) -> bytes:
-    from core.graph.freeze import add_detections, heads_graph, keep_output_names
-    from core.graph.tuning import tune_graph
+def load_source(file: ModelFile, options: ModelOptions, plan: Plan) -> Model | PbFile:
+    """A tuned or bfloat16 graph has lost its weights, but can be passed on as it is."""
+    if file.format in (Format.PB, Format.SAVED_MODEL) and plan.format != "darknet":
+        stored = read_pb(file)
+        own = stored.description
+        wanted = options.apply_to_stored(own, file.path)
+        is_rewritten = own.tuned or own.precision != "float32"
+        fits = (own.precision, own.network.size) == (plan.precision, wanted.network.size)
+        if is_rewritten and fits:
+            return replace(stored, description=wanted)
+    return load_model(file, options)
 
-    description = replace(model.description, kind=plan.kind, precision=plan.precision)
-    heads = heads_graph(model)
-    if plan.tuned:
-        heads, description = tune_graph(heads, description)
+
+def _heads(source: Model | PbFile, plan: Plan) -> tuple["GraphDef", Description]:
+    from core.export.bfloat16 import to_bfloat16
+    from core.graph.freeze import describe_graph, heads_graph
+    from core.graph.tuning import to_graph_def, tune_graph
+
+    description = replace(source.description, kind=plan.kind, precision=plan.precision)
+    if isinstance(source, PbFile):
+        heads = to_graph_def(source.heads.values())
+        describe_graph(heads, description)
+        return heads, description
+    heads = heads_graph(source)
     if plan.precision == "bfloat16":
-        from core.export.bfloat16 import to_bfloat16
+        return to_bfloat16(heads, description), description
+    return tune_graph(heads, description) if plan.tuned else (heads, description)
 
-        heads = to_bfloat16(heads, description)
+
+def _content(source: Model | PbFile, plan: Plan, pictures: Sequence[str]) -> bytes:
+    from core.graph.freeze import add_detections, keep_output_names
+
+    heads, description = _heads(source, plan)
     match plan.format:
         case "savedmodel":
             from core.export.saved_model import to_saved_model
@@ -87,16 +112,16 @@ def _content(model: Model, plan: Plan, pictures: Sequence[str]) -> bytes:
             return lite.to_bytes(description)
     if plan.kind == "detections":
         add_detections(heads, description, plan.score, plan.iou)
-    elif plan.precision == "float32":
+    else:
         keep_output_names(heads, description)
     return bytes(heads.SerializeToString())
 
 
 def export_model(
-    model: Model, output: PathName, plan: Plan, pictures: Sequence[str] = ()
+    model: Model | PbFile, output: PathName, plan: Plan, pictures: Sequence[str] = ()
 ) -> "Comparison | None":
     """Write the model. In reduced precision, first compare it with float32 on the pictures."""
-    if plan.format == "darknet":
+    if plan.format == "darknet" and isinstance(model, Model):
         write_darknet(fold_batch_norm(model) if plan.fold_batch_norm else model, output)
         return None
     if plan.kind == "detections" or plan.precision != "float32":
@@ -112,7 +137,7 @@ def export_model(
             stage /= SAVED_MODEL_FILE
         stage.write_bytes(content)
         del content
-        if plan.precision == "float32":
+        if plan.precision == "float32" or isinstance(model, PbFile):
             return None
         from core.export.comparison import compare
 

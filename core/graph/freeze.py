@@ -64,9 +64,9 @@ def heads_graph(model: Model) -> tf.GraphDef:
 def keep_output_names(heads: tf.GraphDef, description: Description) -> None:
     """OpenCV drops an Identity together with its name, and keeps a multiplication by 1."""
     names = {head.name for head in description.network.heads}
-    outputs = [node for node in heads.node if node.name in names]
-    one = _add_constant(heads, "one", np.ones((), np.float32))
+    outputs = [node for node in heads.node if node.name in names and node.op == "Identity"]
     for output in outputs:
+        one = _add_constant(heads, f"{output.name}/one", np.ones((), np.float32))
         # Added again, so that it stands after its constant.
         heads.node.add(name=output.name, op="Mul", input=[*output.input, one], attr=output.attr)
         heads.node.remove(output)

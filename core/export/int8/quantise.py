@@ -17,15 +17,9 @@ from core.export.int8.balance import (
     filter_axis,
     per_kernel_channel,
 )
-from core.export.int8.ranges import MOVES, Levels, choose_levels
+from core.export.int8.ranges import INT8_VERSIONS, Levels, choose_levels, takes_int8
 from core.export.int8.statistics import Statistics, measure
 
-# The first version of each operation that takes int8. All others stay in float32, which keeps the
-# exponentials of mish and swish exact.
-_INT8_VERSIONS = {
-    **dict.fromkeys(CONVOLUTIONS, 3),
-    **dict.fromkeys((*MOVES, Op.LEAKY_RELU, Op.RELU, Op.ADD), 2),
-}
 # Past 8, a logit's probability is within 0.0004 of 0 or 1.
 _LOGIT_LEVELS = Levels(step=1 / 16, zero=0)
 # Boxes need finer steps and less room: tx and ty get -5.3 to 5.3, tw and th get -4 to 4.
@@ -150,8 +144,8 @@ class _Rewrite:
             operator.inputs[2] = model.replace_constant(
                 value, np.array(-128, np.int8), _parameters(*self.levels[source])
             )
-        if kind in _INT8_VERSIONS and not model.has_float_constant(operator):
-            operator.opcodeIndex = model.code(kind, _INT8_VERSIONS[kind])
+        if takes_int8(model, operator):
+            operator.opcodeIndex = model.code(kind, INT8_VERSIONS[kind])
             operator.inputs = [
                 self._need_int8(index) if model.is_activation(index) else index
                 for index in operator.inputs

@@ -2,21 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from core.darknet.layers import LEAKY_SLOPE
 from core.darknet.weights import Floats
 from core.export.flatbuffer import LiteModel, Op
+from core.export.int8.balance import CONVOLUTIONS
 from core.export.int8.groups import group_labels
 from core.export.int8.statistics import Statistics
 
 # These only move values, so LiteRT wants the same levels on both sides.
-MOVES = (
+_MOVES = (
     *(Op.MAX_POOL_2D, Op.PAD, Op.PADV2, Op.RESIZE_NEAREST_NEIGHBOR),
     *(Op.CONCATENATION, Op.SLICE, Op.SPLIT),
 )
+# The first version of each operation that takes int8. All others stay in float32, which keeps the
+# exponentials of mish and swish exact.
+INT8_VERSIONS = {
+    **dict.fromkeys(CONVOLUTIONS, 3),
+    **dict.fromkeys((*_MOVES, Op.LEAKY_RELU, Op.RELU, Op.ADD), 2),
+}
 _SHARES = 0.9 ** np.arange(20, dtype=np.float32)  # of the extremes, to try as the ends of a range
 # The rare large values are the objects, so an error there counts for more than one elsewhere.
 _CLIPPING_WEIGHT = 20
@@ -33,6 +40,11 @@ class Levels(NamedTuple):
         low, high = min(low, 0), max(high, 1e-6)
         step = (high - low) / 255
         return cls(step, round(-128 - low / step))
+
+
+def takes_int8(model: LiteModel, operator: Any) -> bool:
+    kind = model.kind(operator)
+    return kind in INT8_VERSIONS and not (kind == Op.ADD and model.has_float_constant(operator))
 
 
 def _clipping_errors(values: Floats, ends: Floats) -> Floats:
@@ -58,7 +70,7 @@ def _best_levels(parts: Sequence[Statistics], negative_slope: float) -> Levels:
 
 def choose_levels(model: LiteModel, statistics: dict[int, Statistics]) -> dict[int, Levels]:
     graph = model.graph
-    moves = [operator for operator in graph.operators if model.kind(operator) in MOVES]
+    moves = [operator for operator in graph.operators if model.kind(operator) in _MOVES]
     ties = [
         (source, result)
         for operator in moves
@@ -69,11 +81,13 @@ def choose_levels(model: LiteModel, statistics: dict[int, Statistics]) -> dict[i
     # Only what is finally read matters: a max pool drops most of the far negative values.
     readers = defaultdict(set, {index: {Op.DEQUANTIZE} for index in graph.outputs})
     for operator in graph.operators:
-        if (kind := model.kind(operator)) not in MOVES:
+        if (kind := model.kind(operator)) not in _MOVES:
             for source in filter(model.is_activation, operator.inputs):
                 readers[source].add(kind)
+    int8 = [operator for operator in graph.operators if takes_int8(model, operator)]
+    needed = [index for operator in int8 for index in (*operator.inputs, *operator.outputs)]
     chosen = {}
-    for label in set(labels[list(readers)]):
+    for label in set(labels[needed]) & set(labels[list(readers)]):
         read = [index for index in readers if labels[index] == label]
         is_leaky = all(readers[index] == {Op.LEAKY_RELU} for index in read)
         parts = [statistics[index] for index in read]
