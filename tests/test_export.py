@@ -226,6 +226,16 @@ def test_warnings(small_pb, tmp_path, monkeypatch, caplog, drift, seconds, phras
     assert phrase in warning
 
 
+def test_bfloat16_is_written_where_it_cannot_run(small_pb, tmp_path, monkeypatch, caplog):
+    def refuse(runtime, batch):
+        raise InputError("no such instructions")
+
+    monkeypatch.setattr("core.runtimes.tensorflow.TensorFlowRuntime.run", refuse)
+    path = export(small_pb, tmp_path / "m.pb", "--precision", "bfloat16")
+    assert "does not run on this processor" in caplog.text
+    assert describe_model(locate(path)).precision == "bfloat16"
+
+
 def test_many_pictures_are_thinned_evenly():
     assert spread_out(["a", "b"]) == ["a", "b"]
     assert spread_out(range(10 * MOST_PICTURES)) == list(range(0, 10 * MOST_PICTURES, 10))
