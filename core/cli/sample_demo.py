@@ -1,0 +1,58 @@
+"""`yolov3 detect` with no source and no model: the whole path, on the sample model."""
+
+import argparse
+import logging
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from core.cli import detect
+from core.datasets.sample import draw_shapes
+from core.errors import InputError
+from core.files import check_output, staged_files, write_whole
+from core.graph.loading import load_model
+from core.models.locate import locate
+from core.sample import WEIGHTS
+from core.size import Size
+
+log = logging.getLogger(__name__)
+
+_OUTPUT = "out"
+_SIZE = Size(768, 576)
+_SHAPES = 8
+
+
+def _convert_and_freeze(folder: Path) -> Path:
+    from core.graph.checkpoint import write_checkpoint
+    from core.graph.freeze import freeze
+
+    checkpoint, frozen = folder / WEIGHTS.stem, folder / f"{WEIGHTS.stem}.pb"
+    write_checkpoint(load_model(locate(WEIGHTS)), checkpoint)
+    log.info("converted %s to a TensorFlow checkpoint", WEIGHTS.name)
+    write_whole(frozen, freeze(load_model(locate(checkpoint))).SerializeToString())
+    log.info("froze the checkpoint to %s", frozen.name)
+    return frozen
+
+
+def run(arguments: argparse.Namespace) -> int:
+    for flag in ("cfg", "names", "anchors"):
+        if getattr(arguments, flag) is not None:
+            raise InputError(f"--{flag} describes a model of yours; add its --model and a picture")
+    output, rng = Path(arguments.output or _OUTPUT), np.random.default_rng()
+    picture = output / "sample" / f"shapes-{rng.integers(16**6):06x}.jpg"
+    check_output(output, folder=True)
+    log.info(
+        "This is a sample: a very small model that knows only four drawn shapes, "
+        "on a picture drawn just now."
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        model = _convert_and_freeze(Path(folder))
+        with staged_files(picture) as stage:
+            draw_shapes(rng, _SIZE, _SHAPES).picture.save(stage, quality=90)
+        sample = {"sources": [str(picture)], "model": str(model), "output": str(output)}
+        status = detect.run(argparse.Namespace(**{**vars(arguments), **sample}))
+    log.info("The boxes are drawn in %s", output / picture.name)
+    log.info("For real photos, with a model that is downloaded once:")
+    log.info("  yolov3 detect photo.jpg --model yolov3-tiny --output %s", _OUTPUT)
+    return status
