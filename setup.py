@@ -7,17 +7,22 @@ HERE = Path(__file__).parent
 VERSION = re.findall(r'__version__ = "(.+)"', (HERE / "core/__init__.py").read_text("utf-8"))[0]
 
 EXTRAS = {
-    "video": ["av>=14"],
-    "eval": ["faster-coco-eval>=1.6", "matplotlib>=3.8"],
-    "plot": ["matplotlib>=3.8"],
-    "heic": ["pillow-heif>=0.18"],
-    "litert": ["ai-edge-litert>=1.2"],
+    "video": ["av>=17.1"],
+    "eval": ["faster-coco-eval>=1.6.5", "matplotlib>=3.9"],
+    "plot": ["matplotlib>=3.9"],
+    "heic": ["pillow-heif>=0.20"],
+    "litert": ["ai-edge-litert>=2.1.2"],
     "onnx": ["tf2onnx>=1.17", "onnxruntime>=1.20"],
-    "openvino": ["openvino>=2025.0"],
+    "openvino": ["openvino>=2026.0"],
 }
 EXTRAS["all"] = sorted({package for packages in EXTRAS.values() for package in packages})
 # OpenCV 4 and pycocotools are the tests' independent references.
-EXTRAS["test"] = [*EXTRAS["all"], "pytest", "opencv-python-headless<5", "pycocotools"]
+EXTRAS["test"] = [
+    *EXTRAS["all"],
+    "pytest>=8",
+    "opencv-python-headless>=4.12,<5",
+    "pycocotools>=2.0.8",
+]
 EXTRAS["dev"] = [*EXTRAS["test"], "ruff", "mypy", "types-tqdm", "types-PyYAML", "build"]
 
 setup(
@@ -31,13 +36,13 @@ setup(
     package_data={"": ["*.cfg", "*.weights", "*.names", "py.typed"]},
     python_requires=">=3.10",
     install_requires=[
-        "tensorflow>=2.18",
-        "numpy>=1.26",
-        "pillow>=11",
+        "tensorflow>=2.19",
+        "numpy>=2.0",
+        "pillow>=11.3",
         "tqdm>=4.60",
-        "pyyaml>=6",
-        "ml_dtypes>=0.4",
-        "flatbuffers>=24",
+        "pyyaml>=6.0.1",
+        "ml_dtypes>=0.5.1",
+        "flatbuffers>=24.3.25",
     ],
     extras_require=EXTRAS,
     entry_points={"console_scripts": ["yolov3 = core.cli:main"]},
