@@ -54,7 +54,9 @@ def write_checkpoint(model: Model, prefix: PathName) -> None:
         with staged_files(prefix) as stage:
             sidecar_path(stage).write_text(model.description.to_json(), encoding="utf-8")
             try:
-                tf.train.Saver().save(session, str(stage), write_state=False)
+                # No state file is written, yet Saver refuses a prefix that has its name.
+                state = {"write_state": False, "latest_filename": f"{stage.name}.state"}
+                tf.train.Saver().save(session, str(stage), **state)
             except tf.errors.OpError as error:
                 raise OSError(error.message.rpartition("; ")[2].splitlines()[0]) from error
 
