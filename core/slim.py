@@ -204,8 +204,9 @@ def batch_norm(
                 trainable=learns,
             )
 
-        beta = variable("beta", _ZEROS) if center else tf.zeros(shape)
+        # The tutorials' loaders bind by order of creation, and expect gamma first.
         gamma = variable("gamma", _ONES) if scale else tf.ones(shape)
+        beta = variable("beta", _ZEROS) if center else tf.zeros(shape)
         moving = [variable("moving_mean", _ZEROS, False), variable("moving_variance", _ONES, False)]
         if moving[0].op.name in frozen:
             is_training = False

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 from core import common, slim
 from core.darknet.layers import Yolo
+from core.darknet.text import pair_anchors
 from core.heads.decode import Predictions, decode_heads
 from core.heads.loss import Loss, detection_loss
 from core.heads.loss_options import LossOptions
@@ -147,7 +149,9 @@ class yolov3:
         )
 
     def _heads(self) -> list[Yolo]:
-        anchors = tuple((float(width), float(height)) for width, height in self._ANCHORS)
+        anchors = pair_anchors(np.ravel(self._ANCHORS).tolist())
+        if len(anchors) != 9:
+            raise ValueError(f"yolov3 takes 9 anchors, not {len(anchors)}")
         return [
             Yolo(self._NUM_CLASSES, anchors, mask) for mask in ((6, 7, 8), (3, 4, 5), (0, 1, 2))
         ]

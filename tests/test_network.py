@@ -57,7 +57,9 @@ def test_scopes_shapes_and_reuse():
         f"yolov3/yolo-v3/Conv_{n}/biases" for n in (6, 14, 22)
     ]
     assert "yolov3/darknet-53/Conv_51/BatchNorm/moving_variance" in made
-    assert made == [name for conv in variable_names(stock_network("yolov3")) for name in conv]
+    assert set(made) == {name for conv in variable_names(stock_network("yolov3")) for name in conv}
+    order = ["weights", "gamma", "beta", "moving_mean", "moving_variance"]
+    assert [name.rpartition("/")[2] for name in made[:5]] == order
     assert not tf.get_collection(tf.GraphKeys.UPDATE_OPS)
 
     with tf.variable_scope("yolov3"):
@@ -127,6 +129,14 @@ def test_predict_by_hand(session):
     np.testing.assert_allclose(
         [*confidences[0, slot], *probabilities[0, slot]], [0.8, 0.25, 0.9], rtol=1e-5
     )
+
+
+@pytest.mark.parametrize(
+    ("anchors", "phrase"), [(np.divide(COCO_ANCHORS, 416), "fractions"), (COCO_ANCHORS[:6], "9")]
+)
+def test_predict_refuses_anchors_that_would_give_wrong_boxes(anchors, phrase):
+    with pytest.raises(ValueError, match=phrase):
+        yolov3.yolov3(2, anchors).predict([tf.zeros([1, n, n, 21]) for n in (1, 2, 4)])
 
 
 def last_output(session, sections, values):

@@ -53,6 +53,8 @@ def run_with_variables(build, weights, inputs):
         outputs = build(images)
         variables = iter(variable.op.name for variable in tf.global_variables())
         names = [[next(variables) for _ in conv.arrays] for conv in weights]
+        for conv in names:
+            conv[1:3] = conv[1:3][::-1]  # gamma is made before beta, and stored after it
         assign_weights(session, names, weights)
         return session.run(outputs, {images: inputs})
 
