@@ -51,6 +51,8 @@ def test_darknet_files_need_no_tensorflow(small_files, small_pb, tmp_path):
         ("convert --weights {weights} --cfg {cfg} --output {cfg}/m", "cannot write"),
         ("convert --weights {weights} --cfg {cfg} --names {cfg} --output m", "has 3 classes"),
         ("freeze --checkpoint {weights} --cfg {cfg} --size 100 --output m.pb", "multiple of 32"),
+        ("convert --weights {weights} --cfg {cfg} --output m --tuned", "add --freeze"),
+        ("bench --model {weights} --json {cfg}", "is not JSON"),
         ("freeze --checkpoint {weights} --size big --output m.pb", "not a size"),
     ],
 )

@@ -127,7 +127,7 @@ def test_openvino_needs_no_tensorflow_and_starts_no_telemetry(small_pb):
 
 def test_bench_reports_each_stage(small_pb, capsys):
     words = ["bench", "--model", str(small_pb), "--runs", "2", "--runtime", "openvino"]
-    assert run_command([*words, "--json", "--threads", "1"]) == 0
+    assert run_command([*words, "--json", "-", "--threads", "1"]) == 0
     report = json.loads(capsys.readouterr().out)
     assert (report["runtime"], report["precision"], report["threads"]) == ("openvino", "float32", 1)
     assert all(

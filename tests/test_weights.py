@@ -66,6 +66,13 @@ def test_bad_files(tmp_path, content, phrase):
         read_weights(open_weights(tmp_path / "m"), TWO_FILTERS)
 
 
+def test_an_unfinished_download_of_the_right_length(small_files, tmp_path):
+    content = small_files[0].read_bytes()
+    (tmp_path / "m").write_bytes(content[:20_000].ljust(len(content), b"\0"))
+    with pytest.raises(InputError, match="nothing but zeros"):
+        read_darknet_model(tmp_path / "m", ModelOptions(cfg=small_files[1]))
+
+
 def test_damaged_files_are_refused_or_finite(tmp_path):
     rng = np.random.default_rng(0)
     accepted = 0

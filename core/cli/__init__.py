@@ -94,8 +94,8 @@ def main(command: str | None = None) -> int:
 
 
 def _explain(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename or 'could not write the results'}: {error.strerror}"
     if isinstance(error, MemoryError):
         return "out of memory; try a smaller size or batch"
     return str(error)

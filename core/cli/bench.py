@@ -11,6 +11,7 @@ import numpy as np
 
 from core.cli import options
 from core.cli.tables import format_table
+from core.files import write_whole
 from core.media.images import load_pixels
 from core.parallel import usable_cores
 
@@ -38,7 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=20,
         help="pictures for each steady figure (default: %(default)s)",
     )
-    parser.add_argument("--json", action="store_true", help="print one JSON object, not a table")
+    parser.add_argument(
+        "--json", metavar="FILE|-", help="write the times as JSON; - prints them, with no table"
+    )
 
 
 def _milliseconds(work: Callable[[], object]) -> float:
@@ -48,6 +51,10 @@ def _milliseconds(work: Callable[[], object]) -> float:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.json not in (None, "-"):
+        options.check_json_output(
+            arguments.json, [arguments.image, *options.model_files(arguments)]
+        )
     if arguments.image is None:
         pixels = np.random.default_rng(0).integers(0, 256, _PHOTO_SHAPE, np.uint8)
     else:
@@ -73,9 +80,12 @@ def run(arguments: argparse.Namespace) -> int:
             "threads": arguments.threads or usable_cores(),
         }
 
-    if arguments.json:
-        print(json.dumps(setting | {key: round(ms, 2) for key, ms in times.items()}))
+    as_json = json.dumps(setting | {key: round(ms, 2) for key, ms in times.items()})
+    if arguments.json == "-":
+        print(as_json)
         return 0
+    if arguments.json:
+        write_whole(arguments.json, as_json + "\n")
     print("{runtime}, {size}, {precision}, threads: {threads}".format(**setting))
     rates = {key: f"{1000 / times[key]:.1f}" for key in ("steady_ms", "stream_ms")}
     rows = [(title, f"{times[key]:.1f}", rates.get(key, "")) for key, title in _ROWS.items()]

@@ -34,6 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     prefix = arguments.output.removesuffix(".pb") if arguments.freeze else arguments.output
+    if not arguments.freeze and (arguments.tuned or arguments.kind != "detections"):
+        raise InputError("--kind and --tuned are for the .pb; add --freeze")
     if os.path.basename(prefix) in ("", ".", "..") or os.path.isdir(prefix):
         raise InputError(
             f"is a folder; expected a prefix, as {os.path.join(prefix, 'model')}", prefix
@@ -61,4 +63,6 @@ def run(arguments: argparse.Namespace) -> int:
     )
     if arguments.freeze:
         freeze.write_graph(model, f"{prefix}.pb", arguments)
+    elif os.path.exists(f"{prefix}.pb"):
+        log.warning("note: %s.pb is from before; add --freeze to make it again", prefix)
     return 0

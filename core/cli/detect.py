@@ -55,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--json", metavar="FILE|-", help="a line of JSON per picture or frame")
     group.add_argument("--csv", metavar="FILE|-", help="a row per detection")
     group.add_argument("--labels", metavar="DIR", help="for a Darknet label file per picture")
+    group.add_argument("--quiet", action="store_true", help="print no table, as for long jobs")
     group.add_argument("--font", metavar="FILE", help="a .ttf, .otf or .ttc to draw names in")
     group.add_argument(
         "--resume", action="store_true", help="go on from what the outputs already hold"
@@ -151,7 +152,7 @@ def _streams(arguments: argparse.Namespace, stack: ExitStack) -> list[Writer]:
         elif _is_stream(name):
             stream = Path(name).open("w", encoding="utf-8", errors="backslashreplace")  # noqa: SIM115
             writers.append(ResultStream(stack.enter_context(stream), layout))
-    return writers if "-" in dict(results) else [*writers, Table()]
+    return writers if arguments.quiet or "-" in dict(results) else [*writers, Table()]
 
 
 def _settings(arguments: argparse.Namespace, model: ModelFile) -> dict[str, object]:

@@ -15,8 +15,7 @@ from core.evaluation.coco import require_scorer, write_results
 from core.evaluation.folder import FILE_NAMES, write_folder
 from core.evaluation.plots import require_plots
 from core.evaluation.report import EVAL_SCORE, evaluate, require_boxes
-from core.files import PathName, check_output, write_whole
-from core.models.locate import locate
+from core.files import PathName, check_output, staged_files, write_whole
 
 EXAMPLE = "yolov3 eval --model out/tiny.pb --data my_dataset --split val --output report"
 
@@ -48,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--results", metavar="FILE", help="write the detections as COCO results")
     parser.add_argument(
         "--output",
-        metavar="FOLDER",
+        metavar="DIR",
         help="write both of those, precision-recall plots and pictures of the worst misses",
     )
 
@@ -60,12 +59,13 @@ def _check_outputs(arguments: argparse.Namespace, inputs: Sequence[PathName]) ->
     places = [*files, arguments.output] if arguments.output else files
     if len({Path(place).resolve() for place in places}) < len(places):
         raise InputError("--json, --results and --output need different names")
+    for file in files:
+        options.check_json_output(file, inputs)
     if arguments.output:
         require_plots()
         check_output(arguments.output, folder=True)
-        files += [Path(arguments.output, name) for name in FILE_NAMES]
-    for file in files:
-        check_output(file, inputs)
+        for name in FILE_NAMES:
+            check_output(Path(arguments.output, name), inputs)
 
 
 def _percent(share: float | None) -> str:
@@ -87,8 +87,7 @@ def run(arguments: argparse.Namespace) -> int:
     require_scorer()
     dataset = read_dataset(arguments.data, arguments.split, purpose="eval")
     require_boxes(dataset)
-    model_files = [*locate(arguments.model).files, *options.model_options(arguments).files]
-    _check_outputs(arguments, [*model_files, *dataset.inputs])
+    _check_outputs(arguments, [*options.model_files(arguments), *dataset.inputs])
     with options.open_detector(arguments) as detector:
         report = evaluate(detector, dataset)
     description = detector.description
@@ -107,7 +106,8 @@ def run(arguments: argparse.Namespace) -> int:
     # Before the larger outputs, so that a full disk does not cost the figures.
     print(as_json.rstrip() if arguments.json == "-" else _as_text(figures))
     if arguments.results:
-        write_results(arguments.results, report.dataset, report.detections)
+        with staged_files(arguments.results) as stage:
+            write_results(stage, report.dataset, report.detections)
     if arguments.output:
         write_folder(arguments.output, report, as_json)
         log.info("wrote the report to %s", arguments.output)

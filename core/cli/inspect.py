@@ -1,6 +1,7 @@
 """`yolov3 inspect`"""
 
 import argparse
+import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -30,7 +31,8 @@ from core.size import Size
 EXAMPLE = "yolov3 inspect yolov3.cfg --size 416 --layers"
 
 Facts = list[tuple[str, str]]
-_NAMES_SHOWN = 100
+_NAMES_SHOWN = 1000
+_LINE_WIDTH = 88
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +60,9 @@ def _detector_facts(description: Description) -> Facts:
     network, names = description.network, description.names
     shown = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
     last = network.heads[-1].layer
-    facts = [("classes", f"{len(names)}: {shown}"), ("anchors", format_anchors(last.anchors))]
+    first, *more = textwrap.wrap(f"{len(names)}: {shown}", _LINE_WIDTH)
+    facts = [("classes", first), *(("", line) for line in more)]
+    facts.append(("anchors", format_anchors(last.anchors)))
     for number, (_, layer, grid) in enumerate(network.heads, start=1):
         parts = [f"mask {','.join(map(str, layer.mask))}", f"grid {grid}"]
         parts += [f"anchors {format_anchors(layer.own_anchors)}"]

@@ -3,10 +3,15 @@
 import argparse
 import math
 import os
+import re
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from core.detection.description import DEFAULT_IOU, DEFAULT_SCORE
 from core.detection.placement import RESIZE_MODES
+from core.errors import InputError
+from core.files import PathName, check_output
+from core.models.locate import locate
 from core.models.model import ModelOptions
 from core.runtimes import IS_X86, RUNTIMES
 from core.size import Size
@@ -42,7 +47,7 @@ def add_model(parser: argparse.ArgumentParser, required: bool = True) -> None:
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("what the model's own file does not say")
+    group = parser.add_argument_group("completing or changing the model's own settings")
     group.add_argument("--cfg", metavar="FILE", help="the Darknet .cfg of a .weights file")
     group.add_argument("--names", metavar="FILE", help="class names, one per line")
     group.add_argument(
@@ -65,6 +70,19 @@ def model_options(arguments: argparse.Namespace) -> ModelOptions:
     return ModelOptions(
         arguments.cfg, arguments.names, arguments.anchors, arguments.size, arguments.resize
     )
+
+
+def model_files(arguments: argparse.Namespace) -> list[PathName]:
+    return [*locate(arguments.model).files, *model_options(arguments).files]
+
+
+def check_json_output(path: PathName, inputs: Iterable[PathName | None]) -> None:
+    """A report may replace an earlier report, and no other kind of file."""
+    check_output(path, inputs)
+    if os.path.exists(path):
+        with open(path, "rb") as stream:
+            if not re.match(rb"\s*(\{|\[\s*[{\]]|$)", stream.read(64)):
+                raise InputError("exists and is not JSON; choose another output", path)
 
 
 def add_detector(parser: argparse.ArgumentParser, score: float = DEFAULT_SCORE) -> None:
@@ -129,4 +147,8 @@ def add_data(parser: argparse.ArgumentParser, required: bool = True) -> None:
         help="a Darknet .data file, image list or folder, a Pascal VOC folder, a COCO .json, "
         "or a list of `path x0,y0,x1,y1,class ...` lines",
     )
-    parser.add_argument("--split", metavar="NAME", help="the part of the data to use, such as val")
+    parser.add_argument(
+        "--split",
+        metavar="NAME",
+        help="the part of the data to use, or all (default: val or test for eval, else train)",
+    )

@@ -20,7 +20,7 @@ _MOST_IMAGES = 1_000_000
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--output", metavar="FOLDER", default="shapes", help="a new folder (default: %(default)s)"
+        "--output", metavar="DIR", default="shapes", help="a new folder (default: %(default)s)"
     )
     parser.add_argument(
         "--count",

@@ -88,6 +88,8 @@ def read_anchors(source: AnchorSource) -> Anchors:
 
 def read_names(path: PathName, classes: int | None = None) -> tuple[str, ...]:
     """Read one name per line. With `classes`, refuse any other count."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError("names must be the path of a file with one name per line")
     text = read_text(path, "class names, one per line")
     refuse_stand_in(text[:512].encode(), path)
     lines = (_NAME_COMMENT.sub("", line).strip() for _, line in numbered_lines(text))

@@ -76,7 +76,11 @@ def open_weights(path: PathName) -> WeightsFile:
         raise InputError(f"is cut short at {len(start)} bytes; download or copy it again", path)
     major, minor, revision = struct.unpack_from("<3I", start)
     if max(major, minor, revision) > 9999:
-        raise InputError("does not begin with a Darknet header; expected a .weights file", path)
+        raise InputError(
+            "has no Darknet header; expected .weights, or a model that yolov3-slim wrote "
+            "(PyTorch and Keras files are not read)",
+            path,
+        )
     seen = struct.Struct("<Q" if 10 * major + minor >= 2 else "<I")
     header_bytes = 12 + seen.size
     floats, spare = divmod(file.stat().st_size - header_bytes, 4)
@@ -168,7 +172,12 @@ def read_weights(file: WeightsFile, network: Network) -> list[ConvWeights]:
     """Read the file, if every float in it has its place in the network."""
     if file.floats != network.floats:
         raise InputError(_explain_misfit(file, network), file.path)
-    return read_convolutions(file, network.convolutions)
+    weights = read_convolutions(file, network.convolutions)
+    if weights and weights[0].kernel.any() and not any(map(np.any, weights[-1].arrays)):
+        raise InputError(
+            "ends in nothing but zeros, as an unfinished download does; get it again", file.path
+        )
+    return weights
 
 
 def write_weights(path: Path, weights: Sequence[ConvWeights]) -> None:

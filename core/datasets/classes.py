@@ -101,7 +101,7 @@ def _ids_by_name(dataset: Dataset, own: Sequence[str], names: Sequence[str]) -> 
             hint = f"the nearest is {close[0]!r}" if close else f"it has {list_some(names, 4)}"
             problem = (
                 f"the model has no class {name!r} ({hint}); "
-                "correct the label, or rename the model's classes with --names"
+                "check the model and the label, or rename the model's classes with --names"
             )
         problems.add(problem, *dataset.first_use[class_id])
     problems.raise_any()

@@ -16,7 +16,6 @@ from core.datasets.classes import name_key
 from core.datasets.record import Dataset, LabelledImage
 from core.detection.result import Detections
 from core.errors import require_extra
-from core.files import PathName, staged_files
 
 # COCO numbers its 80 classes from 1 to 90.
 COCO_IDS = tuple(sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))
@@ -130,10 +129,10 @@ def _score(class_id: int, truths: Annotations, claims: Annotations) -> CocoScore
     return CocoScores(*(float(part.mean()) if part.min() >= 0 else None for part in parts))
 
 
-def write_results(output: PathName, dataset: Dataset, detections: Sequence[Detections]) -> None:
+def write_results(path: Path, dataset: Dataset, detections: Sequence[Detections]) -> None:
     """Write the file that COCO's server and `pycocotools.COCO.loadRes` take."""
     categories = _category_ids(dataset)
-    with staged_files(output) as stage, stage.open("w", encoding="utf-8") as file:
+    with path.open("w", encoding="utf-8") as file:
         file.write("[")
         separator = "\n"
         for image_id, found in zip(_image_ids(dataset.images), detections, strict=True):

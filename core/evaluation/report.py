@@ -138,7 +138,7 @@ def evaluate(detector: "Detector", dataset: Dataset) -> Report:
     report = score_detections(dataset, detections, detector.score)
     if (report.coco.ap50 or 0) < 0.01:
         log.warning(
-            "the model found next to nothing; check that the labels number the classes as it "
+            "note: next to nothing was found; check that the labels number classes as the model "
             "does, and that its cfg and anchors are the ones it was trained with"
         )
     return report
