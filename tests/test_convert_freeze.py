@@ -229,6 +229,36 @@ def test_outputs_never_replace_inputs(converted):
     )
 
 
+def test_convert_never_replaces_a_trained_checkpoint(small_files, tmp_path):
+    stored = ROOT / "tests" / "stored" / "version-1"
+    shutil.copytree(stored, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "checkpoint.config.json").unlink()  # now it looks like an old port's
+    for prefix in ("checkpoint", "run/best-3", "run/last/step-3"):
+        words = [
+            "--weights",
+            small_files[0],
+            "--cfg",
+            small_files[1],
+            "--output",
+            tmp_path / prefix,
+        ]
+        assert_refused(support.yolov3("convert", *words), "convert did not write")
+
+
+def test_stored_thresholds_are_shown_and_kept(small_pb, tmp_path, capsys):
+    command("export", "--model", small_pb, "--output", tmp_path / "a.pb", "--score", 0.75)
+    command("freeze", "--checkpoint", tmp_path / "a.pb", "--output", tmp_path / "b.pb")
+    command("inspect", tmp_path / "b.pb")
+    assert "optional (0.75)" in capsys.readouterr().out
+    with load_graph(read_graph(tmp_path / "b.pb")) as session:
+        assert session.run("score_threshold:0") == 0.75
+
+
+def test_a_cfg_can_ask_for_stretching():
+    text = support.cfg_text().replace("[net]", "[net]\nletter_box=0")
+    assert seeded_model(text).description.resize == "stretch"
+
+
 def test_a_full_disk_leaves_the_old_checkpoint(converted, small_files, tmp_path):
     def limit_file_size():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

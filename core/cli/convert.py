@@ -3,14 +3,17 @@
 import argparse
 import logging
 import os
+from pathlib import Path
 
 from core.cli import freeze, options
 from core.darknet.stock import stock_name
 from core.darknet.weights import counted_classes
 from core.errors import InputError
 from core.files import check_output
+from core.models.checkpoint_files import sidecar_path
 from core.models.darknet_files import read_darknet_model
 from core.models.locate import SIDECAR_SUFFIX, Format, locate
+from core.training.folder import RunFolder
 
 EXAMPLE = "yolov3 convert --weights my.weights --cfg my.cfg --names my.names --output out/my"
 
@@ -32,6 +35,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model_options(parser)
 
 
+def _protect_trained_checkpoint(prefix: Path) -> None:
+    """An earlier conversion can be made again. A run's or another program's checkpoint cannot."""
+    in_a_run = any(RunFolder(folder).has_plan() for folder in prefix.resolve().parents[:2])
+    if Path(f"{prefix}.index").exists() and (in_a_run or not sidecar_path(prefix).exists()):
+        raise InputError(
+            "is a checkpoint that convert did not write; choose another output", prefix
+        )
+
+
 def run(arguments: argparse.Namespace) -> int:
     prefix = arguments.output.removesuffix(".pb") if arguments.freeze else arguments.output
     if not arguments.freeze and (arguments.tuned or arguments.kind != "detections"):
@@ -48,6 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
     parts = (".index", ".meta", ".data-00000-of-00001", SIDECAR_SUFFIX)
     for suffix in (*parts, ".pb") if arguments.freeze else parts:
         check_output(prefix + suffix, [file.path, *model_options.files])
+    _protect_trained_checkpoint(Path(prefix))
     model = read_darknet_model(file.path, model_options)
 
     from core.graph.checkpoint import write_checkpoint

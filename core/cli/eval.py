@@ -10,12 +10,14 @@ from typing import Any
 from core.cli import options
 from core.cli.tables import format_table
 from core.datasets.read import read_dataset
+from core.datasets.record import Dataset
 from core.errors import InputError
 from core.evaluation.coco import require_scorer, write_results
 from core.evaluation.folder import FILE_NAMES, write_folder
 from core.evaluation.plots import require_plots
 from core.evaluation.report import EVAL_SCORE, evaluate, require_boxes
 from core.files import PathName, check_output, staged_files, write_whole
+from core.training.folder import RunFolder
 
 EXAMPLE = "yolov3 eval --model out/tiny.pb --data my_dataset --split val --output report"
 
@@ -68,6 +70,20 @@ def _check_outputs(arguments: argparse.Namespace, inputs: Sequence[PathName]) ->
             check_output(Path(arguments.output, name), inputs)
 
 
+def _note_training_pictures(model: Path, data: str, dataset: Dataset) -> None:
+    """Where data has splits, a training split is scored only when the user names it."""
+    run = RunFolder(model)
+    is_own_data = (
+        run.has_plan() and Path(run.read_plan().data.data).resolve() == Path(data).resolve()
+    )
+    if is_own_data and dataset.split is None:
+        log.warning(
+            "note: this run was trained on these pictures, which flatters it; "
+            "its AP on those that it held out is in %s",
+            model / "log.csv",
+        )
+
+
 def _percent(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:.2f}"
 
@@ -90,6 +106,7 @@ def run(arguments: argparse.Namespace) -> int:
     _check_outputs(arguments, [*options.model_files(arguments), *dataset.inputs])
     with options.open_detector(arguments) as detector:
         report = evaluate(detector, dataset)
+    _note_training_pictures(Path(arguments.model), arguments.data, dataset)
     description = detector.description
     figures = report.to_dict()
     figures["settings"] = {

@@ -65,9 +65,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             flag,
             type=options.fraction,
-            default=default,
             help="the threshold of `yolov3 detect`, for a graph of kind detections to apply when "
-            "other programs run it (default: %(default)s)",
+            f"other programs run it (default: the model's own, else {default})",
         )
     options.add_tuned(parser)
     parser.add_argument(

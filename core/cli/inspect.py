@@ -20,7 +20,7 @@ from core.darknet.weights import (
     recognise,
     recognise_backbone,
 )
-from core.detection.description import DEFAULT_IOU, DEFAULT_SCORE, INPUT_NAME, Description
+from core.detection.description import INPUT_NAME, Description
 from core.graph.loading import describe_model, load_model
 from core.models.checkpoint_files import variable_names
 from core.models.darknet_files import complete_options, network_for
@@ -81,8 +81,8 @@ def _tensor_table(description: Description) -> str:
         rows.append(("out", name, "float32", shape, "0..1" if layer.new_coords else "logits"))
     around = [
         ("in", "images", "uint8", ("batch", "height", "width", 3), "RGB, 0..255, any size"),
-        ("in", "score_threshold", "float32", (), f"0..1, optional ({DEFAULT_SCORE})"),
-        ("in", "iou_threshold", "float32", (), f"0..1, optional ({DEFAULT_IOU})"),
+        ("in", "score_threshold", "float32", (), f"0..1, optional ({description.score})"),
+        ("in", "iou_threshold", "float32", (), f"0..1, optional ({description.iou})"),
         ("out", "boxes", "float32", ("batch", "n", 4), "x0, y0, x1, y1 in the picture's pixels"),
         ("out", "scores", "float32", ("batch", "n"), "0..1, falling"),
         ("out", "classes", "int32", ("batch", "n"), f"0..{network.classes - 1}"),

@@ -27,6 +27,9 @@ class Description:
     kind: str = "heads"
     precision: str = "float32"
     tuned: bool = False  # whether the stored graph has been through the CPU rewrites
+    # What a graph of kind `detections` applies when another program runs it.
+    score: float = DEFAULT_SCORE
+    iou: float = DEFAULT_IOU
 
     def __post_init__(self) -> None:
         network = self.network
@@ -60,6 +63,8 @@ class Description:
             "kind": self.kind,
             "precision": self.precision,
             "tuned": self.tuned,
+            "score_threshold": self.score,
+            "iou_threshold": self.iou,
             "resize": self.resize,
             "names": self.names,
             # From here to the cfg, for readers that have no cfg parser.
@@ -94,6 +99,8 @@ class Description:
                 stored["kind"],
                 stored["precision"],
                 stored["tuned"],
+                float(stored.get("score_threshold", DEFAULT_SCORE)),
+                float(stored.get("iou_threshold", DEFAULT_IOU)),
             )
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise InputError("its description is damaged; make the file again", file) from None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from core.detection.description import DEFAULT_IOU, DEFAULT_SCORE, GRAPH_KINDS
+from core.detection.description import GRAPH_KINDS
 from core.errors import InputError, require_extra
 from core.files import PathName
 from core.models.locate import Format
@@ -53,8 +53,8 @@ class Plan:
     kind: str = "heads"
     tuned: bool = False
     fold_batch_norm: bool = False
-    score: float = DEFAULT_SCORE
-    iou: float = DEFAULT_IOU
+    score: float | None = None  # None keeps the model's own
+    iou: float | None = None
 
     def __post_init__(self) -> None:
         precision, kind = self.precision, self.kind
@@ -69,7 +69,7 @@ class Plan:
             self._only_in("--tuned", *_TUNABLE)
             if precision != "float32":
                 raise InputError(f"--tuned would magnify the rounding of {precision}; drop one")
-        if kind == "heads" and (self.score, self.iou) != (DEFAULT_SCORE, DEFAULT_IOU):
+        if kind == "heads" and (self.score, self.iou) != (None, None):
             raise InputError(
                 "this file will hold the bare network, and so no thresholds; "
                 "give --score and --iou where you run it"

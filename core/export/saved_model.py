@@ -32,9 +32,7 @@ def _decoded_and_placed(encoded: tf.Tensor, description: Description) -> list[tf
     return list(tf.map_fn(one, encoded, fn_output_signature=specs))
 
 
-def _add_detections(
-    heads: tf.GraphDef, description: Description, score: float, iou: float
-) -> Signatures:
+def _add_detections(heads: tf.GraphDef, description: Description) -> Signatures:
     # The two signatures share one network: whichever input is not fed adds no pictures.
     with tf.Graph().as_default() as around:
         no_pixels, no_files = np.zeros((0, 1, 1, 3), np.uint8), tf.constant([], tf.string)
@@ -47,9 +45,8 @@ def _add_detections(
             canvases, *placement = (tf.concat(parts, axis=0) for parts in both)
         feature_maps = network_stand_ins(canvases, description)
         with tf.name_scope("select"):
-            found = final_detections(
-                feature_maps, description, Placement(*placement), *map(tf.constant, (score, iou))
-            )
+            thresholds = map(tf.constant, (description.score, description.iou))
+            found = final_detections(feature_maps, description, Placement(*placement), *thresholds)
             is_row = tf.sequence_mask(found.num_detections, tf.shape(found.classes)[1])
             labels = tf.where_v2(is_row, tf.gather(description.names, found.classes), "")
         results = {**found._asdict(), "labels": labels}
@@ -69,14 +66,14 @@ def _bare_network(description: Description) -> Signatures:
     return {DEFAULT_SIGNATURE: (inputs, {tensor.op.name: tensor for tensor in maps})}
 
 
-def to_saved_model(heads: tf.GraphDef, description: Description, score: float, iou: float) -> bytes:
+def to_saved_model(heads: tf.GraphDef, description: Description) -> bytes:
     """The content of saved_model.pb, of the description's kind.
 
     TensorFlow's own builder would copy the weights several times, and change the order of the
     nodes, which tells our readers which layer is which.
     """
     if description.kind == "detections":
-        signatures = _add_detections(heads, description, score, iou)
+        signatures = _add_detections(heads, description)
     else:
         signatures = _bare_network(description)
     saved = SavedModel(saved_model_schema_version=tf.saved_model.SAVED_MODEL_SCHEMA_VERSION)

@@ -73,7 +73,14 @@ def _heads(source: Model | PbFile, plan: Plan) -> tuple["GraphDef", Description]
     from core.graph.freeze import describe_graph, heads_graph
     from core.graph.tuning import to_graph_def, tune_graph
 
-    description = replace(source.description, kind=plan.kind, precision=plan.precision)
+    own = source.description
+    description = replace(
+        own,
+        kind=plan.kind,
+        precision=plan.precision,
+        score=own.score if plan.score is None else plan.score,
+        iou=own.iou if plan.iou is None else plan.iou,
+    )
     if isinstance(source, PbFile):
         heads = to_graph_def(source.heads.values())
         describe_graph(heads, description)
@@ -92,7 +99,7 @@ def _content(source: Model | PbFile, plan: Plan, pictures: Sequence[str]) -> byt
         case "savedmodel":
             from core.export.saved_model import to_saved_model
 
-            return to_saved_model(heads, description, plan.score, plan.iou)
+            return to_saved_model(heads, description)
         case "onnx":
             from core.export.onnx import to_onnx
 
@@ -111,7 +118,7 @@ def _content(source: Model | PbFile, plan: Plan, pictures: Sequence[str]) -> byt
                 quantise(lite, description, canvases, len(pictures))
             return lite.to_bytes(description)
     if plan.kind == "detections":
-        add_detections(heads, description, plan.score, plan.iou)
+        add_detections(heads, description)
     else:
         keep_output_names(heads, description)
     return bytes(heads.SerializeToString())

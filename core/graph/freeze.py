@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from core.darknet.weights import Floats
-from core.detection.description import DEFAULT_IOU, DEFAULT_SCORE, INPUT_NAME, Description
+from core.detection.description import INPUT_NAME, Description
 from core.graph.builder import build_network
 from core.graph.detections import final_detections, network_inputs
 from core.models.model import Model
@@ -102,17 +102,12 @@ def surround(heads: tf.GraphDef, around: tf.Graph, description: Description) -> 
     describe_graph(heads, replace(description, kind="detections"))
 
 
-def add_detections(
-    heads: tf.GraphDef,
-    description: Description,
-    default_score: float = DEFAULT_SCORE,
-    default_iou: float = DEFAULT_IOU,
-) -> None:
+def add_detections(heads: tf.GraphDef, description: Description) -> None:
     """Turn a graph of kind `heads` into one of kind `detections`, in place."""
     with tf.Graph().as_default() as around:
         images = tf.placeholder(tf.uint8, [None, None, None, 3], "images")
-        score = tf.placeholder_with_default(default_score, [], "score_threshold")
-        iou = tf.placeholder_with_default(default_iou, [], "iou_threshold")
+        score = tf.placeholder_with_default(description.score, [], "score_threshold")
+        iou = tf.placeholder_with_default(description.iou, [], "iou_threshold")
         with tf.name_scope("resize"):
             canvas, placement = network_inputs(images, description)
         feature_maps = network_stand_ins(canvas, description)

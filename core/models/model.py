@@ -60,4 +60,6 @@ NO_OPTIONS = ModelOptions()
 def describe_network(network: Network) -> Description:
     """The description of a network that came with no names."""
     is_coco = network.classes == COCO_CLASSES
-    return Description(network, COCO_NAMES if is_coco else placeholder_names(network.classes))
+    names = COCO_NAMES if is_coco else placeholder_names(network.classes)
+    resize = "stretch" if network.training.get("letter_box") == "0" else "letterbox"
+    return Description(network, names, resize)

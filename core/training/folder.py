@@ -71,9 +71,12 @@ class RunFolder:
         self.last = self.path / "last"
         self._plan = self.path / "run.json"
 
+    def has_plan(self) -> bool:
+        return self._plan.is_file()
+
     def check_unused(self) -> None:
         check_output(self.path, folder=True)
-        if self._plan.exists():
+        if self.has_plan():
             raise InputError(
                 "holds a run already; add --resume to go on with it, or choose another --output",
                 self.path,
@@ -109,7 +112,7 @@ class RunFolder:
         write_whole(self._plan, json.dumps(stored, indent=2) + "\n")
 
     def read_plan(self) -> Plan:
-        if not self._plan.is_file():
+        if not self.has_plan():
             raise InputError("holds no run to resume; leave out --resume to start one", self.path)
         try:
             stored = json.loads(read_text(self._plan, "a run's settings"))
