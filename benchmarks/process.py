@@ -30,7 +30,7 @@ def _command(name: str, files: Files, photos: list[Path]) -> list[str | Path]:
     return [*YOLOV3, "detect", *photos, "--model", files.get(kind), *flags]
 
 
-def _run(command: list[str | Path], timings: Timings) -> None:
+def time_process(command: list[str | Path], timings: Timings) -> None:
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
@@ -52,7 +52,7 @@ def main() -> None:
         results = {name: Timings() for name in commands}
         for _ in range(arguments.rounds):
             for name, command in commands.items():
-                _run(command, results[name])
+                time_process(command, results[name])
         print_report(f"{files.weights.stem} {files.size}, photos: {len(photos)}", results)
 
 

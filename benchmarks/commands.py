@@ -1,0 +1,48 @@
+"""Wall time and peak memory of each command, on a small input and on a large one."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks.files import YOLOV3
+from benchmarks.process import time_process
+from benchmarks.report import Timings
+from core.cli.tables import format_table
+from core.sample import WEIGHTS
+
+# In the order that they need each other's outputs.
+_COMMANDS = {
+    "--help": "convert --help",
+    "inspect .weights": "inspect {weights}",
+    "convert": "convert --weights {weights} --output {out}/m",
+    "freeze": "freeze --checkpoint {out}/m --output {out}/m.pb",
+    "inspect .pb": "inspect {out}/m.pb",
+    "export SavedModel": "export --model {out}/m.pb --output {out}/saved",
+    "export .tflite": "export --model {out}/m.pb --output {out}/m.tflite",
+    "export .onnx": "export --model {out}/m.pb --output {out}/m.onnx",
+    "export .weights": "export --model {weights} --output {out}/m.weights",
+    "sample-data": "sample-data --output {out}/shapes --count {pictures}",
+    "anchors": "anchors --data {out}/shapes",
+    "eval": "eval --model {sample} --data {out}/shapes",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("small", type=Path, help="yolov3-tiny.weights")
+    parser.add_argument("large", type=Path, help="yolov3.weights")
+    arguments = parser.parse_args()
+    rows = {title: [title] for title in _COMMANDS}
+    for weights, pictures in ((arguments.small, 500), (arguments.large, 5000)):
+        with tempfile.TemporaryDirectory() as out:
+            values = {"weights": weights, "pictures": pictures, "out": out, "sample": WEIGHTS}
+            for title, line in _COMMANDS.items():
+                timings = Timings()
+                time_process([*YOLOV3, *(word.format(**values) for word in line.split())], timings)
+                rows[title] += [f"{timings.seconds[0]:.1f}", f"{timings.megabytes:.0f}"]
+    titles = ("", "small, s", "MB", "large, s", "MB")
+    print(format_table(titles, rows.values(), right=range(1, 5)))
+
+
+if __name__ == "__main__":
+    main()
