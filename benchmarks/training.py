@@ -79,7 +79,8 @@ def torch_step(arguments: argparse.Namespace) -> Callable[[], object]:
     inputs = torch.rand(arguments.batch, 3, *network.size[::-1]).contiguous(memory_format=layout)
 
     def step() -> None:
-        outputs, losses, x = [], [], inputs
+        outputs: list[Any] = []
+        losses, x = [], inputs
         with torch.autocast("cpu", torch.bfloat16, enabled=arguments.precision == "bfloat16"):
             for layer, module in zip(network.layers, modules, strict=True):
                 if isinstance(layer, layers.Route):

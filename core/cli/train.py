@@ -13,7 +13,7 @@ from core.size import Size
 from core.training.cluster import read_cluster
 from core.training.data import DataOptions
 from core.training.history import best_entry
-from core.training.recipe import FLIPS, OPTIMIZERS, PRECISIONS, Recipe
+from core.training.recipe import FLIPS, OPTIMIZERS, PRECISIONS, Recipe, flag_for
 from core.training.run import Machine, resume_run, start_run
 
 EXAMPLE = "yolov3 train --data my-dataset --weights yolov3-tiny --output runs/mine"
@@ -37,7 +37,7 @@ def _add_setting(group: Any, name: str, meaning: str, **keywords: Any) -> None:
     elif "choices" not in keywords:
         keywords = {"type": type(default), "metavar": "N", **keywords}
     text = meaning if "(default" in meaning else f"{meaning} (default: {default})"
-    group.add_argument(f"--{name.replace('_', '-')}", help=text, **keywords)
+    group.add_argument(flag_for(name), dest=name, help=text, **keywords)
 
 
 def _add_data_and_model(parser: argparse.ArgumentParser) -> None:
@@ -76,12 +76,12 @@ def _add_data_and_model(parser: argparse.ArgumentParser) -> None:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_data(parser, required=False)
-    parser.add_argument("--output", metavar="FOLDER", help="a new folder for the run")
+    parser.add_argument("--output", metavar="DIR", help="a new folder for the run")
     parser.add_argument(
         "--resume",
         nargs="?",
         const="",
-        metavar="FOLDER",
+        metavar="DIR",
         help="go on with the run in this folder, or in --output",
     )
     parser.add_argument("--threads", type=options.count, help="processor threads (default: all)")
@@ -97,11 +97,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_setting(group, "steps", f"updates of the weights {steps}")
     _add_setting(group, "batch", "pictures that pass through the network together")
     _add_setting(group, "accumulate", "batches to a step")
-    _add_setting(group, "optimizer", "how the weights are updated", choices=OPTIMIZERS)
+    _add_setting(
+        group, "optimizer", "sgd is Darknet's, and has its rate and decay", choices=OPTIMIZERS
+    )
     _add_setting(group, "learning_rate", "its peak, from which it falls along a cosine")
     _add_setting(group, "warmup", "steps up to that peak (default: a twentieth)")
     _add_setting(group, "momentum", "of the gradients")
-    _add_setting(group, "weight_decay", "of the kernels")
+    _add_setting(group, "weight_decay", "of the kernels (default: 0.5, less in long runs)")
     _add_setting(
         group,
         "freeze",

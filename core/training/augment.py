@@ -118,5 +118,5 @@ def augment(
             picture.paste(part.picture, (left, top))
             boxes.append(part.boxes + np.array([left, top, left, top], np.float32))
             classes.append(part.classes)
-            image = others[rng.integers(len(others))]
+            image = others[int(rng.integers(len(others)))]
     return Example(picture, np.concatenate(boxes), np.concatenate(classes))

@@ -7,11 +7,16 @@ from core.darknet.sections import Section
 from core.errors import InputError
 
 
+def _net_keys(network: Network) -> dict[str, str]:
+    """letter_box belongs to the model's description, which `--resize` sets."""
+    return {key: value for key, value in network.training.items() if key != "letter_box"}
+
+
 def _sections(network: Network) -> tuple[Section, Section]:
     """[net], and the last [yolo], where Darknet looks for the augmentation."""
     head = network.heads[-1].layer
     return (
-        Section("net", 0, network.source, dict(network.training)),
+        Section("net", 0, network.source, _net_keys(network)),
         Section("yolo", head.line, network.source, dict(head.training)),
     )
 
@@ -81,5 +86,5 @@ def cfg_settings(network: Network) -> tuple[dict[str, Any], list[str]]:
 
 
 def training_keys(network: Network) -> list[str]:
-    keys = [*network.training, *(key for layer in network.layers for key in layer.training)]
+    keys = [*_net_keys(network), *(key for layer in network.layers for key in layer.training)]
     return list(dict.fromkeys(keys))

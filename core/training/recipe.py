@@ -24,38 +24,47 @@ _LIMITS: dict[str, tuple[float, float]] = {
 }
 
 
+def flag_for(setting: str) -> str:
+    # `--freeze` means writing a .pb in other commands.
+    return "--frozen" if setting == "freeze" else f"--{setting.replace('_', '-')}"
+
+
 @dataclass(frozen=True)
 class Augmentation:
-    zoom: float = 1.3  # this, `saturation` and `exposure` are factors, used both ways
-    jitter: float = 0.1  # of each side's length, and of the position
+    zoom: float = 1.5  # this, `saturation` and `exposure` are factors, used both ways
+    jitter: float = 0.2  # of each side's length, and of the position
     flip: str = "horizontal"
     mosaic: float = 0.0  # the share of inputs that are made of four pictures
-    hue: float = 0.03  # on a circle of length 1
-    saturation: float = 1.4
-    exposure: float = 1.3
+    hue: float = 0.06  # on a circle of length 1
+    saturation: float = 1.7
+    exposure: float = 1.5
     multi_scale: bool = False
 
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 1200
+    steps: int = 1000
     batch: int = 8  # pictures that pass through the network together, over all workers
     accumulate: int = 1  # batches to a step
     optimizer: str = "adamw"
     learning_rate: float = 0.002
     momentum: float = 0.9
-    weight_decay: float = 0.05
-    warmup: int = 60
+    weight_decay: float = 0.5
+    warmup: int = 50
     warmup_power: float = 1.0
     # Darknet's steps and scales. With None the rate falls along a cosine.
     drops: tuple[tuple[int, float], ...] | None = None
     freeze: int = 0  # the first so many layers of the cfg
     precision: str = "float32"
     seed: int = 0
-    save_every: int = 150
+    save_every: int = 125
     augmentation: Augmentation = Augmentation()
     loss: LossOptions = LossOptions(  # noqa: RUF009
-        lambda_loc=2.0, ignore_threshold=0.7, anchor_threshold=0.5, box_loss="diou"
+        lambda_loc=2.0,
+        ignore_threshold=0.7,
+        anchor_threshold=0.5,
+        box_loss="diou",
+        soft_confidence=True,
     )
 
     def __post_init__(self) -> None:
@@ -75,7 +84,7 @@ class Recipe:
         return self.learning_rate * (1 + math.cos(math.pi * done)) / 2
 
     def settings(self) -> dict[str, Any]:
-        """All settings side by side, under the names of their flags."""
+        """All settings side by side."""
         flat = asdict(self)
         parts = {**flat.pop("augmentation"), **flat.pop("loss")}
         return {**flat, **parts}

@@ -17,7 +17,7 @@ from core.training.cluster import ALONE, Cluster
 from core.training.data import DataOptions, TrainingData, read_training_data
 from core.training.folder import Plan, Progress, RunFolder
 from core.training.history import Entry, can_plot
-from core.training.recipe import Recipe
+from core.training.recipe import Recipe, flag_for
 from core.training.start import Start, layers_to_freeze, open_source, starting_model
 
 log = logging.getLogger(__name__)
@@ -35,17 +35,20 @@ class Machine(NamedTuple):
 
 def _default_steps(start: Start, pictures: int, per_step: int) -> int:
     is_fine_tuning = start.trained_layers > 0
-    least, epochs = (Recipe.steps, 30) if is_fine_tuning else (4 * Recipe.steps, 100)
+    least, epochs = (Recipe.steps, 30) if is_fine_tuning else (5 * Recipe.steps, 100)
     return max(least, math.ceil(epochs * pictures / per_step))
 
 
 def _inherited(network: Network, follows_cfg: bool) -> dict[str, Any]:
     if not follows_cfg:
         if keys := training_keys(network):
-            log.info("note: unused without --recipe cfg: the cfg's %s", ", ".join(keys))
+            log.info(
+                "note: the cfg's training keys are all unused without --recipe cfg: %s",
+                list_some(keys, 5),
+            )
         return {}
-    if not network.training:
-        raise InputError("--recipe cfg needs a --cfg whose [net] has training settings")
+    if not training_keys(network):
+        raise InputError("--recipe cfg needs a --cfg that has training settings")
     settings, unused = cfg_settings(network)
     if unused:
         log.info("note: unused: the cfg's %s", list_some(unused, 40))
@@ -61,6 +64,8 @@ def _recipe(start: Start, pictures: int, settings: Mapping[str, Any]) -> Recipe:
     steps = given.get("steps") or _default_steps(start, pictures, recipe.batch * recipe.accumulate)
     defaults = {
         "steps": steps,
+        # A long run has more steps to decay in, and more data to need it less.
+        "weight_decay": Recipe.weight_decay * min(Recipe.steps / steps, 1),
         "warmup": min(steps // 20, 500),
         "save_every": min(max(math.ceil(steps / _SAVES), 50), _MOST_STEPS_UNSAVED),
     }
@@ -156,7 +161,7 @@ def resume_run(
     before = {**plan.data._asdict(), **plan.recipe.settings(), **plan.flags}
     for name, value in given.items():
         if str(value) != str(before.get(name)):
-            flag, was = f"--{name.replace('_', '-')}", before.get(name)
+            flag, was = flag_for(name), before.get(name)
             raise InputError(
                 f"was started {f'without {flag}' if was is None else f'with {flag} {was}'}, which "
                 f"cannot change; leave {flag} out, or start a new run with --weights {output}",

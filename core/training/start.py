@@ -222,7 +222,7 @@ def layers_to_freeze(start: Start, choice: int | str) -> int:
         choice = min(ends[-1] if ends else most, most) or 1
     if int(choice) > most:
         raise InputError(
-            f"--freeze {choice}: only the first {most} layers are trained and come before an "
+            f"--frozen {choice}: only the first {most} layers are trained and come before an "
             "output layer; freeze fewer, or give other --weights"
         )
     return int(choice)
