@@ -37,7 +37,7 @@ setup(
     python_requires=">=3.10",
     install_requires=[
         "tensorflow>=2.19",
-        "numpy>=2.0",
+        "numpy>=2.0,<2.6",  # TensorFlow 2.22 cannot be imported beside NumPy 2.6
         "pillow>=11.3",
         "tqdm>=4.60",
         "pyyaml>=6.0.1",

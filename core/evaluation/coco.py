@@ -45,7 +45,7 @@ class CocoScores(NamedTuple):
 
 
 def require_scorer() -> None:
-    require_extra("eval", "COCO's scores", "faster_coco_eval")
+    require_extra("eval", "evaluation", "faster_coco_eval")
 
 
 def _corner_and_size(boxes: NDArray[np.float32]) -> NDArray[np.float64]:
