@@ -67,6 +67,7 @@ class Detector:
         options = ModelOptions(cfg, names, anchors, size, resize)
         self.runtime, self.description = open_runtime(source, options, runtime, threads, tune)
         self.description.require_picture_input()
+        self._closed = False
         # Two keep the network busy. With many cores, decoding the pictures needs more.
         self._stream_workers = min(max(2, (threads or usable_cores()) // 2), _MOST_STREAM_WORKERS)
 
@@ -78,6 +79,8 @@ class Detector:
         self, image: ImageSource, *, score: float | None = None, iou: float | None = None
     ) -> Detections:
         """Find the objects in a file, a PIL image or an RGB array."""
+        if self._closed:
+            raise InputError("this Detector has been closed; make a new one")
         score = self.score if score is None else _threshold("score", score)
         iou = self.iou if iou is None else _threshold("iou", iou)
         description, network = self.description, self.description.network
@@ -92,9 +95,20 @@ class Detector:
 
         Another thread iterates over `images`, and takes a picture only when work on it can start.
         """
+        is_one_array = isinstance(images, np.ndarray) and images.ndim < 4
+        if (
+            is_one_array
+            or isinstance(images, str | os.PathLike)
+            or not isinstance(images, Iterable)
+        ):
+            raise InputError(
+                f"got one {type(images).__name__}; expected an iterable of pictures, such as a "
+                "list of paths. For one picture, call detect"
+            )
         return ordered_map(self.detect, map(_snapshot, images), self._stream_workers)
 
     def close(self) -> None:
+        self._closed = True
         self.runtime.close()
 
     def __enter__(self) -> "Detector":

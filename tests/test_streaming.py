@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from core import Detector
+from core import Detector, InputError
 from core.cli import run_command
 from core.parallel import ordered_map
 from core.runtimes import sharing
@@ -112,6 +112,17 @@ def test_a_source_may_refill_one_array(small_pb):
     with Detector(small_pb) as detector:
         for pixels, found in zip(pictures, detector.stream(refilled()), strict=True):
             assert found.scores == pytest.approx(detector.detect(pixels).scores, abs=1e-5)
+
+
+def test_a_misused_detector_says_so(small_pb):
+    pixels = picture(90, 70)
+    with Detector(small_pb, runtime="openvino") as detector:
+        for one in (pixels, "photos", small_pb, None):
+            with pytest.raises(InputError, match="iterable of pictures"):
+                detector.stream(one)
+        assert len(list(detector.stream(pixels[None].repeat(3, axis=0)))) == 3
+    with pytest.raises(InputError, match="closed"):
+        detector.detect(pixels)
 
 
 def test_openvino_needs_no_tensorflow_and_starts_no_telemetry(small_pb):

@@ -7,6 +7,7 @@ import tensorflow.compat.v1 as tf
 
 from core.darknet.weights import Floats
 from core.detection.description import INPUT_NAME, Description
+from core.errors import InputError
 from core.graph.tuning import to_graph_def
 from core.models.graph_def import Graph, Node
 from core.rewrites import tune as rewrites
@@ -61,7 +62,7 @@ class TensorFlowRuntime:
     def __init__(
         self, graph: Graph, description: Description, threads: int | None, tune: bool
     ) -> None:
-        network = description.network
+        network, self._precision = description.network, description.precision
         on_gpu = bool(tf.config.get_visible_devices("GPU"))
         config = tf.ConfigProto() if on_gpu else _processor_config()
         config.intra_op_parallelism_threads = threads or 0
@@ -81,7 +82,14 @@ class TensorFlowRuntime:
         self._run = self._session.make_callable(outputs, [f"{INPUT_NAME}:0"])
 
     def run(self, batch: Floats) -> list[Floats]:
-        return picture_by_picture(self._run, batch) if self._one_picture else self._run(batch)
+        try:
+            return picture_by_picture(self._run, batch) if self._one_picture else self._run(batch)
+        except tf.errors.AbortedError:  # oneDNN has no kernel for it
+            if self._precision != "bfloat16":
+                raise
+            raise InputError(
+                "TensorFlow cannot run bfloat16 on this processor; use a float32 export"
+            ) from None
 
     def close(self) -> None:
         self._session.close()
