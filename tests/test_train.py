@@ -20,7 +20,7 @@ from PIL import Image
 from core import Detector
 from core.cli import run_command
 from core.darknet.cfg import format_cfg, read_cfg
-from core.datasets.sample import NAMES, write_sample_data
+from core.datasets.sample import write_sample_data
 from core.detection.resize import network_input
 from core.errors import InputError
 from core.graph.loading import load_model
@@ -100,11 +100,21 @@ def last_step(run):
 
 
 @pytest.fixture(scope="module")
-def learnt(shapes, tmp_path_factory):
+def one_class(shapes, tmp_path_factory):
+    """Finding shapes is learnt in seconds, and telling them apart only in minutes."""
+    folder = shutil.copytree(shapes, tmp_path_factory.mktemp("one") / "data")
+    (folder / "classes.txt").write_text("形状\n", encoding="utf-8")
+    for labels in folder.glob("labels/*/*.txt"):
+        labels.write_text("".join(f"0{line[1:]}\n" for line in labels.read_text().splitlines()))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def learnt(one_class, tmp_path_factory):
     run = tmp_path_factory.mktemp("runs") / "形状 [1]"
-    flags = ["--size", "128x96", "--steps", 800, "--save-every", 400, "--learning-rate", 0.004]
+    flags = ["--size", "128x96", "--steps", 400, "--save-every", 200, "--learning-rate", 0.004]
     flags += ["--zoom", 1.1, "--jitter", 0.05, "--flip", "both"]
-    command("train", "--data", shapes, "--cfg", CFG, "--output", run, *flags)
+    command("train", "--data", one_class, "--cfg", CFG, "--output", run, *flags)
     return run
 
 
@@ -119,14 +129,14 @@ def unbroken(shapes, tmp_path_factory):
 
 
 def test_it_learns_from_scratch_and_scores_the_same_frozen_in_a_new_process(
-    learnt, shapes, tmp_path
+    learnt, one_class, tmp_path
 ):
     command("freeze", "--checkpoint", learnt, "--output", tmp_path / "shapes.pb")
-    process = yolov3("eval", "--model", tmp_path / "shapes.pb", "--data", shapes, "--json", "-")
+    process = yolov3("eval", "--model", tmp_path / "shapes.pb", "--data", one_class, "--json", "-")
     ap50 = json.loads(process.stdout)["voc_ap50"]
-    assert ap50 > 0.4
+    assert ap50 > 0.6
     assert ap50 == pytest.approx(float(log_of(learnt)[-1]["ap50"]), abs=0.01)
-    assert load_model(locate(learnt)).description.names == NAMES
+    assert load_model(locate(learnt)).description.names == ("形状",)
     for picture in ("curves.png", "batch.png"):
         with Image.open(learnt / picture) as opened:
             assert np.asarray(opened).std() > 10

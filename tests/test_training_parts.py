@@ -50,7 +50,7 @@ def one_red_box(folder, size, box, orientation=1):
     exif = Image.Exif()
     exif[0x0112] = orientation
     stored = picture.transpose(Image.Transpose.ROTATE_90) if orientation == 6 else picture
-    path = folder / ("a.jpg" if min(size) > 100 else "a.png")  # enlarging would magnify JPEG's blur
+    path = folder / "a.jpg"
     stored.save(path, exif=exif, quality=95, subsampling=0)
     (folder / "list.txt").write_text(f"{path} {','.join(map(str, box))},0\n")
     return read_dataset(folder / "list.txt").images
@@ -67,7 +67,9 @@ def one_red_box(folder, size, box, orientation=1):
 def test_boxes_follow_the_pixels(tmp_path, size, box, orientation, resize):
     images = one_red_box(tmp_path, size, box, orientation)
     description = replace(describe_network(TINY.with_size(Size(160, 160))), resize=resize)
-    settings = {"flip": "both", "zoom": 2, "multi_scale": True, "mosaic": 0, "batch": 2}
+    settings = {"flip": "both", "zoom": 2, "multi_scale": True, "batch": 2}
+    # Brightening clips, which would move a blurred edge's halfway point outwards.
+    settings |= {"hue": 0, "saturation": 1, "exposure": 1}
     batches = Batches(images, description, Recipe().with_settings(settings))
     seen, sizes = 0, set()
     for number in range(0, 200, 10):

@@ -100,7 +100,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_setting(
         group, "optimizer", "sgd is Darknet's, and has its rate and decay", choices=OPTIMIZERS
     )
-    _add_setting(group, "learning_rate", "its peak, from which it falls along a cosine")
+    _add_setting(group, "learning_rate", "its peak (default: 0.002, less with few boxes)")
     _add_setting(group, "warmup", "steps up to that peak (default: a twentieth)")
     _add_setting(group, "momentum", "of the gradients")
     _add_setting(group, "weight_decay", "of the kernels (default: 0.5, less in long runs)")

@@ -1,5 +1,6 @@
 """Taking steps, validating and saving."""
 
+import gc
 import io
 import logging
 import math
@@ -142,6 +143,7 @@ class Trainer:
                 if self._is_checkpoint(step) and self._cluster.is_chief:
                     self._judge()
                     self._save(step)
+                    gc.collect()  # saving leaves copies of the weights in reference cycles
                     left = (time.monotonic() - began) / (step - first) * (recipe.steps - step)
                     bar.clear()
                     log.info("%s", self._summary(bar.format_interval(left)))

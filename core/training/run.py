@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from core.darknet.network import Network
 from core.datasets.classes import list_some
+from core.datasets.record import Dataset
 from core.errors import InputError
 from core.files import PathName
 from core.models.model import NO_OPTIONS, ModelOptions
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 # What may change when a run is resumed.
 ADJUSTABLE = ("steps", "learning_rate", "save_every", "batch", "accumulate", "precision")
+_BOXES_FOR_FULL_RATE = 100
 _SAVES = 8
 _MOST_STEPS_UNSAVED = 1000
 
@@ -55,15 +57,26 @@ def _inherited(network: Network, follows_cfg: bool) -> dict[str, Any]:
     return settings
 
 
-def _recipe(start: Start, pictures: int, settings: Mapping[str, Any]) -> Recipe:
+def _default_rate(start: Start, dataset: Dataset, per_step: int) -> float:
+    """Few boxes to a step make noisy gradients, which at full rate wipe out what a model knew."""
+    if not start.trained_layers:
+        return Recipe.learning_rate
+    boxes = per_step * dataset.box_count / len(dataset)
+    share = min(max(math.sqrt(boxes / _BOXES_FOR_FULL_RATE), 0.25), 1)
+    return round(Recipe.learning_rate * share, 5)
+
+
+def _recipe(start: Start, dataset: Dataset, settings: Mapping[str, Any]) -> Recipe:
     """Complete the given settings with defaults that suit the model and the data."""
     given = {**settings, "freeze": layers_to_freeze(start, settings.get("freeze", "early"))}
     if given.get("optimizer") == "sgd":
         given = {"learning_rate": 0.001, "weight_decay": 0.0005, **given}
     recipe = Recipe().with_settings(given)
-    steps = given.get("steps") or _default_steps(start, pictures, recipe.batch * recipe.accumulate)
+    per_step = recipe.batch * recipe.accumulate
+    steps = given.get("steps") or _default_steps(start, len(dataset), per_step)
     defaults = {
         "steps": steps,
+        "learning_rate": _default_rate(start, dataset, per_step),
         # A long run has more steps to decay in, and more data to need it less.
         "weight_decay": Recipe.weight_decay * min(Recipe.steps / steps, 1),
         "warmup": min(steps // 20, 500),
@@ -133,7 +146,7 @@ def start_run(
         model_options._replace(anchors=anchors),
         settings.get("seed", Recipe.seed),
     )
-    recipe = _recipe(start, len(data.training), {**inherited, **settings})
+    recipe = _recipe(start, data.training, {**inherited, **settings})
     _check_batch(recipe, machine.cluster)
     flags = {"weights": weights, **model_options._asdict(), "freeze": settings.get("freeze")}
     flags["recipe"] = "cfg" if follows_cfg else "default"
