@@ -58,5 +58,5 @@ def run(arguments: argparse.Namespace) -> int:
         "--output",
         "runs/shapes",
     ]
-    log.info("train on it: %s --steps 600", shlex.join(command))
+    log.info("train on it: %s --steps 1500", shlex.join(command))
     return 0
