@@ -7,7 +7,7 @@ HERE = Path(__file__).parent
 VERSION = re.findall(r'__version__ = "(.+)"', (HERE / "core/__init__.py").read_text("utf-8"))[0]
 
 EXTRAS = {
-    "video": ["av>=17.1"],
+    "video": ["av>=17.1,<19"],  # we pass metadata_errors, which 19 does not take
     "eval": ["faster-coco-eval>=1.6.5", "matplotlib>=3.9"],
     "plot": ["matplotlib>=3.9"],
     "heic": ["pillow-heif>=0.20"],
