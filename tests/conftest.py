@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support import SHARED, seeded_model, write_darknet
+from tests.support import SHARED, freeze, seeded_model, write_darknet
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports its use unless told not to
 
@@ -57,7 +57,6 @@ def small_files(small_model, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def small_pb(small_model, tmp_path_factory):
-    from core.graph.freeze import freeze
 
     path = tmp_path_factory.mktemp("frozen") / "small.pb"
     path.write_bytes(freeze(small_model).SerializeToString())

@@ -106,6 +106,16 @@ def assert_matches_darknet(records, run, image_size, description, threshold=0.25
     assert not extra, f"{run['image']}: extra {extra}"
 
 
+def freeze(model, kind="detections"):
+    """A frozen graph of this kind, in memory."""
+    from core.graph.freeze import add_detections, heads_graph
+
+    graph_def = heads_graph(model)
+    if kind == "detections":
+        add_detections(graph_def, model.description)
+    return graph_def
+
+
 def load_graph(graph_def):
     """A session on the graph, as a user who has nothing but TensorFlow would open it."""
     import tensorflow.compat.v1 as tf

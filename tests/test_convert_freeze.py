@@ -16,12 +16,19 @@ from core.cli import run_command
 from core.darknet.cfg import format_cfg
 from core.darknet.stock import COCO_ANCHORS, stock_network
 from core.errors import InputError
-from core.graph.freeze import freeze
 from core.graph.loading import load_model
 from core.models.locate import locate
 from core.size import Size
 from tests import support
-from tests.support import ROOT, assert_refused, load_graph, picture, seeded_model, write_darknet
+from tests.support import (
+    ROOT,
+    assert_refused,
+    freeze,
+    load_graph,
+    picture,
+    seeded_model,
+    write_darknet,
+)
 
 
 def command(*words):

@@ -13,10 +13,9 @@ from core.detection.nms import distance_exponent, suppress
 from core.detection.placement import place
 from core.detection.resize import network_input, resize_bilinear
 from core.graph.detections import network_inputs
-from core.graph.freeze import freeze
 from core.models.model import Model
 from core.size import Size
-from tests.support import cfg_text, load_graph, picture, run_detections, seeded_model
+from tests.support import cfg_text, freeze, load_graph, picture, run_detections, seeded_model
 
 
 def test_letterbox_follows_darknets_rule():

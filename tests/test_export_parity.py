@@ -14,12 +14,12 @@ from PIL import Image
 
 from core import Detector
 from core.darknet.layers import NMS_KINDS
-from core.graph.freeze import freeze
 from core.runtimes import sharing
 from tests.exports import assert_same_records, export
 from tests.support import (
     HEAD_TOLERANCE,
     cfg_text,
+    freeze,
     load_graph,
     picture,
     run_detections,

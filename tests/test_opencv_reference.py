@@ -9,10 +9,9 @@ from core.darknet.cfg import format_cfg
 from core.darknet.layers import Yolo
 from core.darknet.stock import stock_network
 from core.darknet.weights import write_weights
-from core.graph.freeze import freeze
 from core.heads.decode import decode_heads
 from core.size import Size
-from tests.support import HEAD_TOLERANCE, cfg_text, load_graph, seeded_model
+from tests.support import HEAD_TOLERANCE, cfg_text, freeze, load_graph, seeded_model
 
 CFGS = {
     "small": cfg_text("small"),

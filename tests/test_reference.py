@@ -11,12 +11,12 @@ from core.darknet.stock import COCO_ANCHORS, COCO_NAMES, STOCK_MODELS, stock_net
 from core.darknet.weights import open_weights, read_weights
 from core.graph.builder import build_layers
 from core.graph.checkpoint import assign_weights
-from core.graph.freeze import freeze
 from core.models.model import Model, describe_network
 from core.size import Size
 from tests.support import (
     HEAD_TOLERANCE,
     assert_matches_darknet,
+    freeze,
     load_graph,
     reference_runs,
     run_detections,

@@ -10,7 +10,9 @@ import numpy as np
 from core.cli import detect
 from core.datasets.sample import draw_shapes
 from core.errors import InputError
-from core.files import check_output, staged_files, write_whole
+from core.export.plan import Plan
+from core.export.write import export_model
+from core.files import check_output, staged_files
 from core.graph.loading import load_model
 from core.models.locate import locate
 from core.sample import WEIGHTS
@@ -25,12 +27,11 @@ _SHAPES = 8
 
 def _convert_and_freeze(folder: Path) -> Path:
     from core.graph.checkpoint import write_checkpoint
-    from core.graph.freeze import freeze
 
     checkpoint, frozen = folder / WEIGHTS.stem, folder / f"{WEIGHTS.stem}.pb"
     write_checkpoint(load_model(locate(WEIGHTS)), checkpoint)
     log.info("converted %s to a TensorFlow checkpoint", WEIGHTS.name)
-    write_whole(frozen, freeze(load_model(locate(checkpoint))).SerializeToString())
+    export_model(load_model(locate(checkpoint)), frozen, Plan("pb", kind="detections"))
     log.info("froze the checkpoint to %s", frozen.name)
     return frozen
 

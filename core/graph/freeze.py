@@ -117,10 +117,3 @@ def add_detections(heads: tf.GraphDef, description: Description) -> None:
             tf.identity(tensor, name)
         tf.constant(description.names, name="class_names")
     surround(heads, around, description)
-
-
-def freeze(model: Model, kind: str = "detections") -> tf.GraphDef:
-    graph_def = heads_graph(model)
-    if kind == "detections":
-        add_detections(graph_def, model.description)
-    return graph_def
