@@ -5,6 +5,7 @@ from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
 VERSION = re.findall(r'__version__ = "(.+)"', (HERE / "core/__init__.py").read_text("utf-8"))[0]
+PACKAGES = find_packages(include=["core", "core.*"])
 
 EXTRAS = {
     "video": ["av>=17.1,<19"],  # we pass metadata_errors, which 19 does not take
@@ -32,7 +33,9 @@ setup(
     long_description=(HERE / "README.md").read_text("utf-8"),
     long_description_content_type="text/markdown",
     license="MIT",
-    packages=find_packages(include=["core", "core.*"]),
+    # One source under two names: the tutorials' `core`, and one that no other project has.
+    packages=[*PACKAGES, *(name.replace("core", "yolov3_slim", 1) for name in PACKAGES)],
+    package_dir={"core": "core", "yolov3_slim": "core"},
     package_data={"": ["*.cfg", "*.weights", "*.names", "py.typed"]},
     python_requires=">=3.10",
     install_requires=[
@@ -45,5 +48,5 @@ setup(
         "flatbuffers>=24.3.25",
     ],
     extras_require=EXTRAS,
-    entry_points={"console_scripts": ["yolov3 = core.cli:main"]},
+    entry_points={"console_scripts": ["yolov3 = yolov3_slim.cli:main"]},
 )

@@ -7,8 +7,8 @@ from pathlib import Path
 from benchmarks.files import YOLOV3
 from benchmarks.process import time_process
 from benchmarks.report import Timings
-from core.cli.tables import format_table
 from core.sample import WEIGHTS
+from core.support.tables import format_table
 
 # In the order that they need each other's outputs.
 _COMMANDS = {

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 from benchmarks.files import Files
 from benchmarks.peer_int8 import noise
-from core.detection.description import INPUT_NAME
 from core.detector import Detector
 from core.media.images import load_pixels
-from core.parallel import usable_cores
+from core.models.description import INPUT_NAME
 from core.runtimes import sharing
+from core.support.parallel import usable_cores
 
 Work = Callable[[int], object]
 

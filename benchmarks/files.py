@@ -9,8 +9,8 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from benchmarks import peer_int8
-from core.files import write_whole
-from core.size import Size
+from core.support.outputs import write_whole
+from core.support.size import Size
 
 YOLOV3 = (sys.executable, "-m", "core")
 _EXPORT_FLAGS = {

@@ -12,7 +12,7 @@ from benchmarks import files as model_files
 from benchmarks.contenders import CONTENDERS, FLOAT32, REDUCED
 from benchmarks.files import Files
 from benchmarks.report import Timings, print_report
-from core.parallel import usable_cores
+from core.support.parallel import usable_cores
 
 _TURN_SECONDS = {False: 0.1, True: 0.5}  # for one picture at a time, and for a stream
 _SETTLING_SECONDS = 0.03  # for the last contender's threads to stop spinning

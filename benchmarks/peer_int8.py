@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from core.darknet.weights import Floats
-from core.detection.description import INPUT_NAME
-from core.size import Size
+from core.models.description import INPUT_NAME
+from core.support.arrays import Floats
+from core.support.size import Size
 
 
 def noise(size: Size) -> Floats:

@@ -4,7 +4,7 @@ import statistics
 import sys
 from dataclasses import dataclass, field
 
-from core.cli.tables import format_table
+from core.support.tables import format_table
 
 
 @dataclass

@@ -1,30 +1,31 @@
 """YOLOv3 in TF1-slim style, with Darknet's own results.
 
-`from core import Detector` runs a model. `from core import yolov3` is the documented network.
+This source is installed under two names. `from yolov3_slim import Detector` runs a model, and
+`from core import utils, yolov3` is the tutorials' network.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from core.detection.result import Detections
-    from core.detector import Detector
-    from core.errors import InputError
-    from core.media.drawing import draw
+    from .detection.result import Detections as Detections
+    from .detector import Detector as Detector
+    from .media.drawing import draw as draw
+    from .support.errors import InputError as InputError
 
-__version__ = "0.1.0"
-__all__ = ["Detections", "Detector", "InputError", "draw"]
+__version__ = "0.2.0"
 
 # Loaded on first use, so that `yolov3 --help` and `from core import yolov3` pay for none of them.
 _HOMES = {
-    "Detections": "core.detection.result",
-    "Detector": "core.detector",
-    "InputError": "core.errors",
-    "draw": "core.media.drawing",
+    "Detections": ".detection.result",
+    "Detector": ".detector",
+    "InputError": ".support.errors",
+    "draw": ".media.drawing",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
-        raise AttributeError(f"module 'core' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)

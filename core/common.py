@@ -4,8 +4,8 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from core import slim
-from core.darknet.layers import BATCH_NORM_EPSILON, LEAKY_SLOPE
+from . import slim
+from .darknet.layers import BATCH_NORM_EPSILON, LEAKY_SLOPE
 
 
 def _conv2d_fixed_padding(

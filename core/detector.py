@@ -5,19 +5,18 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from core.darknet.text import AnchorSource
-from core.detection.description import DEFAULT_IOU, DEFAULT_SCORE
-from core.detection.postprocess import find_objects
-from core.detection.resize import network_input
-from core.detection.result import Detections
-from core.errors import InputError
-from core.files import PathName
-from core.media.images import ImageSource, load_pixels
-from core.models.locate import locate
-from core.models.model import Model, ModelOptions
-from core.parallel import ordered_map, usable_cores
-from core.runtimes import open_runtime
-from core.size import Size
+from .darknet.text import AnchorSource
+from .detection.postprocess import DEFAULT_IOU, DEFAULT_SCORE, find_objects
+from .detection.resize import network_input
+from .detection.result import Detections
+from .media.images import ImageSource, load_pixels
+from .models.locate import locate
+from .models.model import Model, ModelOptions
+from .runtimes import open_runtime
+from .support.errors import InputError
+from .support.files import PathName
+from .support.parallel import ordered_map, usable_cores
+from .support.size import Size
 
 DEFAULT_MODEL = "yolov3"
 _MOST_STREAM_WORKERS = 4

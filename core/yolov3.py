@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from core import common, slim
-from core.darknet.layers import Yolo
-from core.darknet.text import pair_anchors
-from core.heads.decode import Predictions, decode_heads
-from core.heads.loss import Loss, detection_loss
-from core.heads.loss_options import LossOptions
+from . import common, slim
+from .darknet.layers import Yolo
+from .darknet.text import pair_anchors
+from .heads.decode import Predictions, decode_heads
+from .heads.loss import Loss, detection_loss
+from .heads.loss_options import LossOptions
 
 
 class darknet53:

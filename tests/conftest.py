@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support import SHARED, freeze, seeded_model, write_darknet
+from tests.helpers import SHARED, freeze, seeded_model, write_darknet
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports its use unless told not to
 

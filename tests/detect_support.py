@@ -13,7 +13,7 @@ from PIL import Image
 
 from core import Detector
 from core.cli import options, run_command
-from tests.support import picture
+from tests.helpers import picture
 
 
 @pytest.fixture(scope="session")

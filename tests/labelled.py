@@ -5,7 +5,7 @@ import json
 import numpy as np
 from PIL import Image
 
-from tests.support import picture
+from tests.helpers import picture
 
 NAMES = ("cat", "dog", "traffic light")
 SCENES = [

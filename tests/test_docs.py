@@ -7,7 +7,7 @@ from importlib import import_module
 import pytest
 
 from core.cli import COMMANDS, run_command
-from tests.support import ROOT
+from tests.helpers import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 SCRIPTS = {"convert_weight.py": "convert", "freeze_graph.py": "freeze", "demo.py": "detect"}

@@ -4,16 +4,16 @@ import ast
 import subprocess
 import sys
 
-from tests.support import ROOT
+from tests.helpers import ROOT
 
 # Each may import only those before it. docs/architecture.md has the same order.
 ORDER = [
-    *("errors", "size", "files", "progress", "parallel"),
-    *("darknet", "detection", "media", "datasets", "models", "sample", "rewrites"),
-    *("slim", "common", "heads", "yolov3", "graph"),
-    *("runtimes", "detector", "jobs", "evaluation", "export", "training", "cli", "__main__"),
+    *("support", "darknet", "detection", "media", "datasets", "models", "sample"),
+    *("slim", "common", "heads", "yolov3", "graph", "runtimes", "detector", "utils"),
+    *("jobs", "evaluation", "export", "training", "cli", "__main__"),
 ]
-WITH_TENSORFLOW = {"slim", "common", "heads", "yolov3", "graph", "export", "training"}
+WITH_TENSORFLOW = {"slim", "common", "heads", "yolov3", "utils", "graph", "export", "training"}
+READS_OR_RUNS_TENSORFLOW = {"checkpoint_reader.py", "tensorflow.py"}
 
 
 def modules():
@@ -24,27 +24,29 @@ def modules():
             yield path, part, ast.parse(path.read_text(encoding="utf-8"))
 
 
-def imported(tree):
+def imported(path, tree):
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0
-            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+            home = path.relative_to(ROOT).parts[: -node.level] if node.level else ()
+            module = node.module.split(".") if node.module else []
+            assert module[:1] not in (["core"], ["yolov3_slim"]), f"{path}: must be relative"
+            yield from ([*home, *module, alias.name] for alias in node.names)
 
 
 def test_imports_go_one_way():
     for path, part, tree in modules():
-        for name in imported(tree):
-            if name[0] == "core" and len(name) > 1:
+        for name in imported(path, tree):
+            if name[0] == "core" and name[1] != "__version__":
                 assert ORDER.index(name[1]) <= ORDER.index(part), f"{path}: {name}"
 
 
 def test_tensorflow_is_public_and_in_its_place():
     for path, part, tree in modules():
-        for name in imported(tree):
+        for name in imported(path, tree):
             if name[0] == "tensorflow":
-                assert part in WITH_TENSORFLOW or path.name == "tensorflow.py", path
+                assert part in WITH_TENSORFLOW or path.name in READS_OR_RUNS_TENSORFLOW, path
                 assert "python" not in name, path
 
 

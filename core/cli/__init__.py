@@ -3,17 +3,16 @@
 A command is a module with `EXAMPLE`, `add_arguments(parser)` and `run(arguments) -> status`.
 """
 
-import argparse
 import os
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
 
-import core
-from core.cli import terminal
-from core.errors import InputError
+from .. import __version__
+from ..support.errors import InputError
+from . import terminal
+from .parser import Parser
 
 COMMANDS = {
     "convert": "turn Darknet weights into a TensorFlow checkpoint",
@@ -30,22 +29,16 @@ COMMANDS = {
 BAD_INPUT = 2
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}; see {self.prog} --help")
-
-
-def _command_list() -> _Parser:
+def _command_list() -> Parser:
     listing = "\n".join(f"  {name:13}{summary}" for name, summary in COMMANDS.items())
-    parser = _Parser(
+    parser = Parser(
         prog="yolov3",
         usage="yolov3 COMMAND [options]",
         description=f"YOLOv3 on TensorFlow, with Darknet's own results.\n\ncommands:\n{listing}",
         epilog="example:\n  yolov3 detect photo.jpg --model yolov3-tiny --output pictures",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of the above")
-    parser.add_argument("--version", action="version", version=f"yolov3-slim {core.__version__}")
+    parser.add_argument("--version", action="version", version=f"yolov3-slim {__version__}")
     return parser
 
 
@@ -55,16 +48,14 @@ def run_command(words: Sequence[str], command: str | None = None) -> int:
     if command is None:
         command = str(_command_list().parse_args(words[:1] or ["--help"]).command)
         program, words = f"yolov3 {command}", words[1:]
-    module = import_module(f"core.cli.{command.replace('-', '_')}")
-    parser = _Parser(
+    module = import_module(f".{command.replace('-', '_')}", __name__)
+    parser = Parser(
         prog=program,
         description=f"{COMMANDS[command][0].upper()}{COMMANDS[command][1:]}.",
         epilog=f"example:\n  {module.EXAMPLE}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
     )
     module.add_arguments(parser)
-    return int(module.run(parser.parse_intermixed_args(words)))
+    return int(module.run(parser.parse_command(words)))
 
 
 def main(command: str | None = None) -> int:

@@ -3,16 +3,16 @@
 import argparse
 from pathlib import Path
 
-from core.cli import options
-from core.darknet.stock import COCO_ANCHORS, TINY_ANCHORS
-from core.darknet.text import format_anchors
-from core.datasets.anchors import MOST_ANCHORS, box_sizes, fit_anchors, mean_best_iou
-from core.datasets.read import read_dataset
-from core.detection.placement import RESIZE_MODES
-from core.errors import InputError
-from core.evaluation.plots import anchor_chart, require_plots
-from core.files import check_output, staged_files
-from core.size import Size
+from ..darknet.stock import COCO_ANCHORS, TINY_ANCHORS
+from ..darknet.text import format_anchors
+from ..datasets.anchors import MOST_ANCHORS, box_sizes, fit_anchors, mean_best_iou
+from ..datasets.read import read_dataset
+from ..detection.placement import RESIZE_MODES
+from ..evaluation.plots import anchor_chart, require_plots
+from ..support.errors import InputError
+from ..support.outputs import OutputGuard, staged_files
+from ..support.size import Size
+from . import options
 
 EXAMPLE = "yolov3 anchors --data my_dataset --count 6 --size 416 --plot anchors.png"
 
@@ -42,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seed", type=int, default=0, help="for k-means (default: %(default)s)")
     parser.add_argument("--plot", metavar="FILE.png", help="draw the boxes and their clusters")
+    options.add_overwrite(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -54,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
         require_plots()
     dataset = read_dataset(arguments.data, arguments.split)
     if plot:
-        check_output(plot, dataset.inputs)
+        OutputGuard(dataset.inputs, arguments.overwrite).check(plot)
     sizes = box_sizes(dataset, arguments.size, arguments.resize)
     anchors = fit_anchors(sizes, count, abs(arguments.seed))
     is_tiny = count <= len(TINY_ANCHORS)
@@ -65,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
     setting = f"{len(sizes)} boxes at {arguments.size}, {arguments.resize}"
     if plot:
-        with staged_files(plot) as stage:
+        with staged_files(plot, replaceable=True) as stage:
             anchor_chart(sizes, anchors, stock, f"{setting}\n{comparison}").savefig(stage)
     # All of this can go into a cfg, or into a file for --anchors.
     print(f"anchors = {format_anchors(anchors)}\n# {setting}: {comparison}")

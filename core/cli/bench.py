@@ -9,11 +9,11 @@ from itertools import repeat
 
 import numpy as np
 
-from core.cli import options
-from core.cli.tables import format_table
-from core.files import write_whole
-from core.media.images import load_pixels
-from core.parallel import usable_cores
+from ..media.images import load_pixels
+from ..support.outputs import OutputGuard, write_whole
+from ..support.parallel import usable_cores
+from ..support.tables import format_table
+from . import options
 
 EXAMPLE = "yolov3 bench --model yolov3.pb --runtime openvino --size 608x352"
 
@@ -42,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--json", metavar="FILE|-", help="write the times as JSON; - prints them, with no table"
     )
+    options.add_overwrite(parser)
 
 
 def _milliseconds(work: Callable[[], object]) -> float:
@@ -52,9 +53,8 @@ def _milliseconds(work: Callable[[], object]) -> float:
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.json not in (None, "-"):
-        options.check_json_output(
-            arguments.json, [arguments.image, *options.model_files(arguments)]
-        )
+        inputs = [arguments.image, *options.model_files(arguments)]
+        OutputGuard(inputs, arguments.overwrite).check(arguments.json)
     if arguments.image is None:
         pixels = np.random.default_rng(0).integers(0, 256, _PHOTO_SHAPE, np.uint8)
     else:
@@ -85,7 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(as_json)
         return 0
     if arguments.json:
-        write_whole(arguments.json, as_json + "\n")
+        write_whole(arguments.json, as_json + "\n", replaceable=True)
     print("{runtime}, {size}, {precision}, threads: {threads}".format(**setting))
     rates = {key: f"{1000 / times[key]:.1f}" for key in ("steady_ms", "stream_ms")}
     rows = [(title, f"{times[key]:.1f}", rates.get(key, "")) for key, title in _ROWS.items()]

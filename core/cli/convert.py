@@ -3,17 +3,14 @@
 import argparse
 import logging
 import os
-from pathlib import Path
 
-from core.cli import freeze, options
-from core.darknet.stock import stock_name
-from core.darknet.weights import counted_classes
-from core.errors import InputError
-from core.files import check_output
-from core.models.checkpoint_files import sidecar_path
-from core.models.darknet_files import read_darknet_model
-from core.models.locate import SIDECAR_SUFFIX, Format, locate
-from core.training.folder import RunFolder
+from ..darknet.stock import stock_name
+from ..darknet.weights import counted_classes
+from ..models.darknet_files import read_darknet_model
+from ..models.locate import SIDECAR_SUFFIX, Format, locate
+from ..support.errors import InputError
+from ..support.outputs import OutputGuard
+from . import freeze, options
 
 EXAMPLE = "yolov3 convert --weights my.weights --cfg my.cfg --names my.names --output out/my"
 
@@ -33,15 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--freeze", action="store_true", help="go on to write PREFIX.pb")
     freeze.add_graph_options(parser)
     options.add_model_options(parser)
-
-
-def _protect_trained_checkpoint(prefix: Path) -> None:
-    """An earlier conversion can be made again. A run's or another program's checkpoint cannot."""
-    in_a_run = any(RunFolder(folder).has_plan() for folder in prefix.resolve().parents[:2])
-    if Path(f"{prefix}.index").exists() and (in_a_run or not sidecar_path(prefix).exists()):
-        raise InputError(
-            "is a checkpoint that convert did not write; choose another output", prefix
-        )
+    options.add_overwrite(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -58,14 +47,13 @@ def run(arguments: argparse.Namespace) -> int:
     if file.format is not Format.WEIGHTS:
         raise InputError(f"this is a {file.format.value}; expected a .weights file", file.path)
     parts = (".index", ".meta", ".data-00000-of-00001", SIDECAR_SUFFIX)
-    for suffix in (*parts, ".pb") if arguments.freeze else parts:
-        check_output(prefix + suffix, [file.path, *model_options.files])
-    _protect_trained_checkpoint(Path(prefix))
+    guard = OutputGuard([file.path, *model_options.files], arguments.overwrite)
+    guard.check(*(prefix + suffix for suffix in ((*parts, ".pb") if arguments.freeze else parts)))
     model = read_darknet_model(file.path, model_options)
 
-    from core.graph.checkpoint import write_checkpoint
+    from ..graph.checkpoint import write_checkpoint
 
-    write_checkpoint(model, prefix)
+    write_checkpoint(model, prefix, replaceable=True)
     network = model.description.network
     log.info(
         "wrote checkpoint %s: %s, %s, %s weights",

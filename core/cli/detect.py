@@ -12,20 +12,20 @@ from pathlib import Path
 from PIL import Image
 from tqdm import tqdm
 
-from core.cli import options
-from core.cli.tables import format_table
-from core.detection.result import Detections
-from core.detector import DEFAULT_MODEL
-from core.errors import InputError
-from core.jobs.outputs import Outputs
-from core.jobs.pipeline import Job
-from core.jobs.result_files import CSV, JSON_LINES, Layout, ResultStream
-from core.jobs.settings import choose_classes, fingerprint, stored_names
-from core.jobs.sources import MEDIA_SUFFIXES, Kind, Source, expected_frames, find_sources
-from core.jobs.writer import Frame, Writer
-from core.media.images import MAX_PIXELS
-from core.models.locate import ModelFile, locate
-from core.progress import progress
+from ..detection.result import Detections
+from ..detector import DEFAULT_MODEL
+from ..jobs.outputs import Outputs
+from ..jobs.pipeline import Job
+from ..jobs.result_files import CSV, JSON_LINES, Layout, ResultStream
+from ..jobs.settings import choose_classes, fingerprint, stored_names
+from ..jobs.sources import MEDIA_SUFFIXES, Kind, Source, expected_frames, find_sources
+from ..jobs.writer import Frame, Writer
+from ..media.images import MAX_PIXELS
+from ..models.locate import ModelFile, locate
+from ..support.errors import InputError
+from ..support.progress import progress
+from ..support.tables import format_table
+from . import options
 
 EXAMPLE = "yolov3 detect photos/ clip.mp4 --model out/tiny.pb --output drawn --json found.jsonl"
 SOME_FAILED = 1
@@ -197,7 +197,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.sources:
         if arguments.model is not None:
             raise InputError("nothing to look at; name a picture, video, folder, list or camera")
-        from core.cli import sample_demo
+        from . import sample_demo
 
         return sample_demo.run(arguments)
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow refuses at twice this

@@ -7,17 +7,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from core.cli import options
-from core.cli.tables import format_table
-from core.datasets.read import read_dataset
-from core.datasets.record import Dataset
-from core.errors import InputError
-from core.evaluation.coco import require_scorer, write_results
-from core.evaluation.folder import FILE_NAMES, write_folder
-from core.evaluation.plots import require_plots
-from core.evaluation.report import EVAL_SCORE, evaluate, require_boxes
-from core.files import PathName, check_output, staged_files, write_whole
-from core.training.folder import RunFolder
+from ..datasets.read import read_dataset
+from ..datasets.record import Dataset
+from ..evaluation.coco import require_scorer, write_results
+from ..evaluation.folder import FILE_NAMES, write_folder
+from ..evaluation.plots import require_plots
+from ..evaluation.report import EVAL_SCORE, evaluate, require_boxes
+from ..support.errors import InputError
+from ..support.files import PathName
+from ..support.outputs import OutputGuard, check_folder, staged_files, write_whole
+from ..support.tables import format_table
+from ..training.folder import RunFolder
+from . import options
 
 EXAMPLE = "yolov3 eval --model out/tiny.pb --data my_dataset --split val --output report"
 
@@ -52,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="write both of those, precision-recall plots and pictures of the worst misses",
     )
+    options.add_overwrite(parser)
 
 
 def _check_outputs(arguments: argparse.Namespace, inputs: Sequence[PathName]) -> None:
@@ -61,13 +63,12 @@ def _check_outputs(arguments: argparse.Namespace, inputs: Sequence[PathName]) ->
     places = [*files, arguments.output] if arguments.output else files
     if len({Path(place).resolve() for place in places}) < len(places):
         raise InputError("--json, --results and --output need different names")
-    for file in files:
-        options.check_json_output(file, inputs)
+    guard = OutputGuard(inputs, arguments.overwrite)
+    guard.check(*files)
     if arguments.output:
         require_plots()
-        check_output(arguments.output, folder=True)
-        for name in FILE_NAMES:
-            check_output(Path(arguments.output, name), inputs)
+        check_folder(arguments.output)
+        guard.check(*(Path(arguments.output, name) for name in FILE_NAMES))
 
 
 def _note_training_pictures(model: Path, data: str, dataset: Dataset) -> None:
@@ -119,11 +120,11 @@ def run(arguments: argparse.Namespace) -> int:
     }
     as_json = json.dumps(figures, indent=2) + "\n"
     if arguments.json and arguments.json != "-":
-        write_whole(arguments.json, as_json)
+        write_whole(arguments.json, as_json, replaceable=True)
     # Before the larger outputs, so that a full disk does not cost the figures.
     print(as_json.rstrip() if arguments.json == "-" else _as_text(figures))
     if arguments.results:
-        with staged_files(arguments.results) as stage:
+        with staged_files(arguments.results, replaceable=True) as stage:
             write_results(stage, report.dataset, report.detections)
     if arguments.output:
         write_folder(arguments.output, report, as_json)

@@ -7,20 +7,22 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from core.cli import options
-from core.cli.tables import format_table
-from core.datasets.read import image_paths
-from core.detection.description import DEFAULT_IOU, DEFAULT_SCORE, GRAPH_KINDS, PRECISIONS
-from core.errors import InputError
-from core.export.plan import TARGETS, Plan, choose_format
-from core.export.write import MOST_PICTURES, check_target, export_model, load_source, spread_out
-from core.media.images import image_size
-from core.models.darknet_files import complete_options
-from core.models.locate import Format, locate
+from ..datasets.read import image_paths
+from ..detection.postprocess import DEFAULT_IOU, DEFAULT_SCORE
+from ..export.plan import TARGETS, Plan, choose_format
+from ..export.write import MOST_PICTURES, check_target, export_model, load_source, spread_out
+from ..media.images import image_size
+from ..models.darknet_files import complete_options
+from ..models.description import GRAPH_KINDS, PRECISIONS
+from ..models.locate import Format, locate
+from ..support.errors import InputError
+from ..support.outputs import OutputGuard
+from ..support.tables import format_table
+from . import options
 
 if TYPE_CHECKING:
-    from core.evaluation.drift import Drift
-    from core.export.comparison import Comparison
+    from ..evaluation.drift import Drift
+    from ..export.comparison import Comparison
 
 EXAMPLE = "yolov3 export --model out/tiny --output tiny.tflite --precision int8 --data photos"
 
@@ -75,6 +77,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for darknet: merge batch norm into the kernels, as all other formats do, so that "
         "OpenCV and every fork give the same results",
     )
+    options.add_overwrite(parser)
 
 
 def _pictures(arguments: argparse.Namespace) -> list[str]:
@@ -140,7 +143,8 @@ def run(arguments: argparse.Namespace) -> int:
     file, model_options = locate(arguments.model), options.model_options(arguments)
     if file.format is Format.WEIGHTS:
         model_options = complete_options(file.path, model_options)
-    check_target(output, plan, [*file.files, *model_options.files, arguments.data, *pictures])
+    inputs = [*file.files, *model_options.files, arguments.data, *pictures]
+    check_target(output, plan, OutputGuard(inputs, arguments.overwrite))
     model = load_source(file, model_options, plan)
     comparison = export_model(model, output, plan, pictures)
     description = model.description

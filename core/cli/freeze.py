@@ -4,15 +4,15 @@ import argparse
 import logging
 from pathlib import Path
 
-from core.cli import options
-from core.detection.description import GRAPH_KINDS
-from core.errors import InputError
-from core.export.plan import Plan
-from core.export.write import export_model
-from core.files import check_output
-from core.graph.loading import load_model
-from core.models.locate import locate
-from core.models.model import Model
+from ..export.plan import Plan
+from ..export.write import export_model
+from ..models.description import GRAPH_KINDS
+from ..models.loading import load_model
+from ..models.locate import locate
+from ..models.model import Model
+from ..support.errors import InputError
+from ..support.outputs import OutputGuard
+from . import options
 
 EXAMPLE = "yolov3 freeze --checkpoint out/tiny --output out/tiny.pb --size 608x352"
 
@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", metavar="FILE.pb", required=True, help="the graph to write")
     add_graph_options(parser)
     options.add_model_options(parser)
+    options.add_overwrite(parser)
 
 
 def write_graph(model: Model, output: str, arguments: argparse.Namespace) -> None:
@@ -50,7 +51,7 @@ def write_graph(model: Model, output: str, arguments: argparse.Namespace) -> Non
 
 def run(arguments: argparse.Namespace) -> int:
     file, model_options = locate(arguments.checkpoint), options.model_options(arguments)
-    check_output(arguments.output, [*file.files, *model_options.files])
+    OutputGuard([*file.files, *model_options.files], arguments.overwrite).check(arguments.output)
     if Path(arguments.output).suffix.lower() != ".pb":
         raise InputError(
             "expected a name that ends in .pb; `yolov3 export` writes others", arguments.output

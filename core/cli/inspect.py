@@ -5,14 +5,12 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 
-from core.cli import options
-from core.cli.tables import format_table
-from core.darknet import layers
-from core.darknet.cfg import read_cfg, section_name
-from core.darknet.network import Network
-from core.darknet.stock import COCO_CLASSES, stock_name, stock_network
-from core.darknet.text import format_anchors
-from core.darknet.weights import (
+from ..darknet import layers
+from ..darknet.cfg import read_cfg, section_name
+from ..darknet.network import Network
+from ..darknet.stock import COCO_CLASSES, stock_name, stock_network
+from ..darknet.text import format_anchors
+from ..darknet.weights import (
     ConvWeights,
     open_weights,
     read_convolutions,
@@ -20,13 +18,15 @@ from core.darknet.weights import (
     recognise,
     recognise_backbone,
 )
-from core.detection.description import INPUT_NAME, Description
-from core.graph.loading import describe_model, load_model
-from core.models.checkpoint_files import variable_names
-from core.models.darknet_files import complete_options, network_for
-from core.models.locate import Format, ModelFile, locate
-from core.models.model import ModelOptions, describe_network
-from core.size import Size
+from ..models.checkpoint_files import variable_names
+from ..models.darknet_files import complete_options, network_for
+from ..models.description import INPUT_NAME, Description
+from ..models.loading import describe_model, load_model
+from ..models.locate import Format, ModelFile, locate
+from ..models.model import ModelOptions, describe_network
+from ..support.size import Size
+from ..support.tables import format_table
+from . import options
 
 EXAMPLE = "yolov3 inspect yolov3.cfg --size 416 --layers"
 

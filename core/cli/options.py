@@ -3,21 +3,18 @@
 import argparse
 import math
 import os
-import re
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from core.detection.description import DEFAULT_IOU, DEFAULT_SCORE
-from core.detection.placement import RESIZE_MODES
-from core.errors import InputError
-from core.files import PathName, check_output
-from core.models.locate import locate
-from core.models.model import ModelOptions
-from core.runtimes import IS_X86, RUNTIMES
-from core.size import Size
+from ..detection.placement import RESIZE_MODES
+from ..detection.postprocess import DEFAULT_IOU, DEFAULT_SCORE
+from ..models.locate import locate
+from ..models.model import ModelOptions
+from ..runtimes import IS_X86, RUNTIMES
+from ..support.files import PathName
+from ..support.size import Size
 
 if TYPE_CHECKING:
-    from core.detector import Detector
+    from ..detector import Detector
 
 _LONG_JOB = 16  # pictures
 
@@ -76,13 +73,12 @@ def model_files(arguments: argparse.Namespace) -> list[PathName]:
     return [*locate(arguments.model).files, *model_options(arguments).files]
 
 
-def check_json_output(path: PathName, inputs: Iterable[PathName | None]) -> None:
-    """A report may replace an earlier report, and no other kind of file."""
-    check_output(path, inputs)
-    if os.path.exists(path):
-        with open(path, "rb") as stream:
-            if not re.match(rb"\s*(\{|\[\s*[{\]]|$)", stream.read(64)):
-                raise InputError("exists and is not JSON; choose another output", path)
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="replace files other than our own unchanged outputs; never an input",
+    )
 
 
 def add_detector(parser: argparse.ArgumentParser, score: float = DEFAULT_SCORE) -> None:
@@ -113,7 +109,7 @@ def add_detector(parser: argparse.ArgumentParser, score: float = DEFAULT_SCORE) 
 
 def open_detector(arguments: argparse.Namespace, pictures: float = math.inf) -> "Detector":
     """`pictures` is the length of the job, where that is known."""
-    from core.detector import DEFAULT_MODEL, Detector
+    from ..detector import DEFAULT_MODEL, Detector
 
     # TensorFlow loads the tuned graph faster than the plain one; OpenVINO has to earn it back.
     tune = arguments.tune and (arguments.runtime != "openvino" or pictures >= _LONG_JOB)

@@ -5,11 +5,11 @@ import logging
 import shlex
 from pathlib import Path
 
-from core.cli import options
-from core.datasets.sample import NAMES, write_sample_data
-from core.errors import InputError
-from core.files import check_output, staged_files
-from core.sample import CFG
+from ..datasets.sample import NAMES, write_sample_data
+from ..sample import CFG
+from ..support.errors import InputError
+from ..support.outputs import check_folder, staged_files
+from . import options
 
 EXAMPLE = "yolov3 sample-data --output shapes"
 
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     folder, count = Path(arguments.output), arguments.count
     if not 2 <= count <= _MOST_IMAGES or arguments.seed < 0:
         raise InputError(f"expected a --count from 2 to {_MOST_IMAGES:,} and a --seed from 0 up")
-    check_output(folder, folder=True)
+    check_folder(folder)
     if folder.exists() and any(folder.iterdir()):
         raise InputError("is not empty; choose a new folder", folder)
     val = max(count // 5, 1)

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from core.cli import detect
-from core.datasets.sample import draw_shapes
-from core.errors import InputError
-from core.export.plan import Plan
-from core.export.write import export_model
-from core.files import check_output, staged_files
-from core.graph.loading import load_model
-from core.models.locate import locate
-from core.sample import WEIGHTS
-from core.size import Size
+from ..datasets.sample import draw_shapes
+from ..export.plan import Plan
+from ..export.write import export_model
+from ..models.loading import load_model
+from ..models.locate import locate
+from ..sample import WEIGHTS
+from ..support.errors import InputError
+from ..support.outputs import check_folder, staged_files
+from ..support.size import Size
+from . import detect
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ _SHAPES = 8
 
 
 def _convert_and_freeze(folder: Path) -> Path:
-    from core.graph.checkpoint import write_checkpoint
+    from ..graph.checkpoint import write_checkpoint
 
     checkpoint, frozen = folder / WEIGHTS.stem, folder / f"{WEIGHTS.stem}.pb"
     write_checkpoint(load_model(locate(WEIGHTS)), checkpoint)
@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
             raise InputError(f"--{flag} describes a model of yours; add its --model and a picture")
     output, rng = Path(arguments.output or _OUTPUT), np.random.default_rng()
     picture = output / "sample" / f"shapes-{rng.integers(16**6):06x}.jpg"
-    check_output(output, folder=True)
+    check_folder(output)
     log.info(
         "This is a sample: a very small model that knows only four drawn shapes, "
         "on a picture drawn just now."

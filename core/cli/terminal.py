@@ -18,7 +18,7 @@ def take_over() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     if not debugging():
         _silence_libraries()
-    notes = logging.getLogger("core")
+    notes = logging.getLogger(__name__.partition(".")[0])
     notes.addHandler(logging.StreamHandler(sys.stderr))
     notes.setLevel(logging.INFO)
     notes.propagate = False

@@ -5,16 +5,16 @@ import logging
 import shlex
 from typing import Any
 
-from core.cli import options
-from core.detection.placement import RESIZE_MODES
-from core.errors import InputError
-from core.heads.loss_options import BOX_LOSSES
-from core.size import Size
-from core.training.cluster import read_cluster
-from core.training.data import DataOptions
-from core.training.history import best_entry
-from core.training.recipe import FLIPS, OPTIMIZERS, PRECISIONS, Recipe, flag_for
-from core.training.run import Machine, resume_run, start_run
+from ..detection.placement import RESIZE_MODES
+from ..heads.loss_options import BOX_LOSSES
+from ..support.errors import InputError
+from ..support.size import Size
+from ..training.cluster import read_cluster
+from ..training.data import DataOptions
+from ..training.history import best_entry
+from ..training.recipe import FLIPS, OPTIMIZERS, PRECISIONS, Recipe, flag_for
+from ..training.run import Machine, resume_run, start_run
+from . import options
 
 EXAMPLE = "yolov3 train --data my-dataset --weights yolov3-tiny --output runs/mine"
 

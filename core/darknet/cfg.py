@@ -4,14 +4,14 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from core.darknet import layers as records
-from core.darknet.layers import ACTIVATIONS, NMS_KINDS, Layer
-from core.darknet.network import Network
-from core.darknet.sections import Section, read_sections
-from core.darknet.text import format_anchors, pair_anchors
-from core.errors import InputError
-from core.files import PathName, read_text
-from core.size import Size
+from ..support.errors import InputError
+from ..support.files import PathName, read_text
+from ..support.size import Size
+from . import layers as records
+from .layers import ACTIVATIONS, NMS_KINDS, Layer
+from .network import Network
+from .sections import Section, read_sections
+from .text import format_anchors, pair_anchors
 
 log = logging.getLogger(__name__)
 

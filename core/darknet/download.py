@@ -4,10 +4,11 @@ import hashlib
 import os
 from pathlib import Path
 
-from core.darknet.stock import STOCK_MODELS, StockModel
-from core.errors import InputError
-from core.files import MEGABYTE, staged_files
-from core.progress import progress
+from ..support.errors import InputError
+from ..support.files import MEGABYTE
+from ..support.outputs import staged_files
+from ..support.progress import progress
+from .stock import STOCK_MODELS, StockModel
 
 MIRRORS = (
     "https://github.com/hank-ai/darknet/releases/download/v2.0/",

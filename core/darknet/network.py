@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from core.darknet.layers import Anchors, Convolutional, Layer, Shape, Yolo
-from core.errors import InputError
-from core.size import Size
+from ..support.errors import InputError
+from ..support.size import Size
+from .layers import Anchors, Convolutional, Layer, Shape, Yolo
 
 # Far above real models: yolov4 at 1536x1536 has 162 layers, 64 M weights and 1.6 G activations.
 MAX_LAYERS = 2000

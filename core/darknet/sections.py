@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from core.darknet.text import NUMBER_SEPARATORS, parse_numbers, refuse_stand_in
-from core.errors import InputError
-from core.files import numbered_lines
+from ..support.errors import InputError
+from ..support.files import numbered_lines
+from .text import NUMBER_SEPARATORS, parse_numbers, refuse_stand_in
 
 # A semicolon before a number separates; anywhere else it opens a comment.
 _COMMENT = re.compile(r"#.*|^;.*|;(?!\s*[-.\d]).*")

@@ -5,18 +5,9 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from core.darknet.layers import (
-    Anchors,
-    Convolutional,
-    Layer,
-    Maxpool,
-    Route,
-    Shortcut,
-    Upsample,
-    Yolo,
-)
-from core.darknet.network import Network
-from core.size import Size
+from ..support.size import Size
+from .layers import Anchors, Convolutional, Layer, Maxpool, Route, Shortcut, Upsample, Yolo
+from .network import Network
 
 COCO_CLASSES = 80
 COCO_ANCHORS: Anchors = (

@@ -5,9 +5,9 @@ import os
 import re
 from collections.abc import Sequence
 
-from core.darknet.layers import Anchors
-from core.errors import InputError
-from core.files import PathName, numbered_lines, read_text
+from ..support.errors import InputError
+from ..support.files import PathName, numbered_lines, read_text
+from .layers import Anchors
 
 NUMBER_SEPARATORS = re.compile(r"[\s,;，]+")
 # `#` alone, `C#` and `player #7` are names.

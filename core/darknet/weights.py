@@ -8,16 +8,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from core.darknet.layers import BATCH_NORM_EPSILON
-from core.darknet.network import Convolution, Network
-from core.darknet.stock import STOCK_MODELS, stock_name, stock_network
-from core.darknet.text import refuse_stand_in
-from core.errors import InputError
-from core.files import PathName, existing_file
+from ..support.arrays import Floats
+from ..support.errors import InputError
+from ..support.files import PathName, existing_file
+from .layers import BATCH_NORM_EPSILON
+from .network import Convolution, Network
+from .stock import STOCK_MODELS, stock_name, stock_network
+from .text import refuse_stand_in
 
-Floats = NDArray[np.float32]
 _MOST_GUESSED_CLASSES = 10_000
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from core.darknet.layers import Anchors
-from core.datasets.record import Dataset
-from core.detection.boxes import size_iou
-from core.detection.placement import place
-from core.errors import InputError
-from core.size import Size
+from ..darknet.layers import Anchors
+from ..detection.boxes import size_iou
+from ..detection.placement import place
+from ..support.errors import InputError
+from ..support.size import Size
+from .record import Dataset
 
 Sizes = NDArray[np.float32]  # [n, 2]: widths and heights in network pixels
 

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags
 
-from core.datasets.classes import list_some, match_classes, name_key
-from core.datasets.listing import Box, Entry, Listing
-from core.datasets.problems import Problems
-from core.datasets.record import Dataset, LabelledImage, Place
-from core.errors import InputError
-from core.media.images import image_size, opened_picture
-from core.progress import progress
-from core.size import Size
+from ..media.images import image_size, opened_picture
+from ..support.errors import InputError
+from ..support.progress import progress
+from ..support.size import Size
+from .classes import list_some, match_classes, name_key
+from .listing import Box, Entry, Listing
+from .problems import Problems
+from .record import Dataset, LabelledImage, Place
 
 MOST_CLASSES = 100_000
 # Labels are rounded, so an overhang of less than this many pixels is not worth a mention.

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from core.darknet.text import placeholder_names
-from core.datasets.problems import Problems
-from core.datasets.record import Dataset
-from core.errors import InputError
+from ..darknet.text import placeholder_names
+from ..support.errors import InputError
+from .problems import Problems
+from .record import Dataset
 
 # Darknet's coco.names keeps Pascal VOC's words. Its other two differ from COCO's only by a space.
 _SYNONYMS = {"motorbike": "motorcycle", "aeroplane": "airplane", "sofa": "couch", "tvmonitor": "tv"}

@@ -7,15 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from core.darknet.text import refuse_stand_in
-from core.datasets.classes import name_key
-from core.datasets.listing import WHOLE, Box, Entry, Listing, Parts
-from core.datasets.paths import IMAGE_FOLDERS, PathFinder, child_named, files_in, subfolders
-from core.datasets.problems import Problems
-from core.datasets.splits import find_split, split_kind
-from core.errors import InputError
-from core.files import MEGABYTE, read_text
-from core.size import Size
+from ..darknet.text import refuse_stand_in
+from ..support.errors import InputError
+from ..support.files import MEGABYTE, read_text
+from ..support.size import Size
+from .classes import name_key
+from .listing import WHOLE, Box, Entry, Listing, Parts
+from .paths import IMAGE_FOLDERS, PathFinder, child_named, files_in, subfolders
+from .problems import Problems
+from .splits import find_split, split_kind
 
 _OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
 _SECTIONS = ("images", "annotations", "categories")

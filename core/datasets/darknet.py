@@ -6,20 +6,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from core.darknet.text import NUMBER_SEPARATORS, parse_numbers
-from core.datasets.classes import list_some
-from core.datasets.listing import Box, Entry, Listing
-from core.datasets.names import Names, names_near
-from core.datasets.paths import (
-    IMAGE_FOLDERS,
-    Companions,
-    child_named,
-    files_by_stem,
-    parallel_folders,
-)
-from core.datasets.problems import Problems
-from core.errors import InputError
-from core.files import MEGABYTE, numbered_lines, read_text
+from ..darknet.text import NUMBER_SEPARATORS, parse_numbers
+from ..support.errors import InputError
+from ..support.files import MEGABYTE, numbered_lines, read_text
+from .classes import list_some
+from .listing import Box, Entry, Listing
+from .names import Names, names_near
+from .paths import IMAGE_FOLDERS, Companions, child_named, files_by_stem, parallel_folders
+from .problems import Problems
 
 FORMAT = "Darknet labels"
 _ROW = "`class cx cy width height`"

@@ -8,13 +8,17 @@ from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
-from core.darknet.text import read_names
-from core.datasets import coco, darknet, voc
-from core.datasets.classes import list_some
-from core.datasets.listing import WHOLE, Listing, Parts, Reader
-from core.datasets.lists import is_image_list, read_list
-from core.datasets.names import YAML_SUFFIXES, Names, dataset_yamls, read_yaml, yaml_names
-from core.datasets.paths import (
+from ..darknet.text import read_names
+from ..media.folders import files_under
+from ..media.images import IMAGE_SUFFIXES
+from ..support.errors import InputError
+from ..support.files import PathName, numbered_lines, read_text
+from . import coco, darknet, voc
+from .classes import list_some
+from .listing import WHOLE, Listing, Parts, Reader
+from .lists import is_image_list, read_list
+from .names import YAML_SUFFIXES, Names, dataset_yamls, read_yaml, yaml_names
+from .paths import (
     IMAGE_FOLDERS,
     PathFinder,
     child_named,
@@ -23,12 +27,8 @@ from core.datasets.paths import (
     parallel_folders,
     subfolders,
 )
-from core.datasets.problems import Problems
-from core.datasets.splits import TRAINING, is_split_folder, join, split_kind
-from core.errors import InputError
-from core.files import PathName, numbered_lines, read_text
-from core.media.folders import files_under
-from core.media.images import IMAGE_SUFFIXES
+from .problems import Problems
+from .splits import TRAINING, is_split_folder, join, split_kind
 
 _EXPECTED = "a dataset's folder, a .data or .yaml file, a COCO .json or a list of images"
 _DEEPEST_SPLIT = 3

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from core.datasets.problems import Problems
-from core.size import Size
+from ..support.size import Size
+from .problems import Problems
 
 
 class Box(NamedTuple):

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from core.darknet.text import parse_numbers, refuse_stand_in
-from core.datasets import darknet
-from core.datasets.listing import Box, Entry, Listing
-from core.datasets.names import Names, names_near
-from core.datasets.paths import PathFinder
-from core.datasets.problems import Problems
-from core.errors import InputError
-from core.files import MEGABYTE, numbered_lines, read_text
-from core.media.images import IMAGE_SUFFIXES
-from core.size import Size
+from ..darknet.text import parse_numbers, refuse_stand_in
+from ..media.images import IMAGE_SUFFIXES
+from ..support.errors import InputError
+from ..support.files import MEGABYTE, numbered_lines, read_text
+from ..support.size import Size
+from . import darknet
+from .listing import Box, Entry, Listing
+from .names import Names, names_near
+from .paths import PathFinder
+from .problems import Problems
 
 _LINE = "`path` or `path x0,y0,x1,y1,class ...`"
 _SUFFIX = "|".join(map(re.escape, sorted(IMAGE_SUFFIXES)))

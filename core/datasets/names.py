@@ -4,11 +4,11 @@ import logging
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from core.darknet.text import read_names
-from core.datasets.paths import IMAGE_FOLDERS, child_named, files_in, is_named
-from core.datasets.splits import is_split_folder
-from core.errors import InputError
-from core.files import read_text
+from ..darknet.text import read_names
+from ..support.errors import InputError
+from ..support.files import read_text
+from .paths import IMAGE_FOLDERS, child_named, files_in, is_named
+from .splits import is_split_folder
 
 YAML_SUFFIXES = (".yaml", ".yml")
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "_classes.txt")

@@ -1,7 +1,7 @@
 """Gathering all that is wrong with a dataset, so that one run shows it."""
 
-from core.errors import InputError
-from core.files import PathName
+from ..support.errors import InputError
+from ..support.files import PathName
 
 MOST_LISTED = 20
 # Past this many, the data is wrong throughout and reading on only keeps its owner waiting.

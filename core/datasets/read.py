@@ -3,14 +3,14 @@
 import logging
 from pathlib import Path
 
-from core.datasets.checks import check
-from core.datasets.layout import find_parts
-from core.datasets.listing import WHOLE
-from core.datasets.problems import Problems
-from core.datasets.record import Dataset
-from core.datasets.splits import Purpose, choose
-from core.errors import InputError
-from core.files import PathName
+from ..support.errors import InputError
+from ..support.files import PathName
+from .checks import check
+from .layout import find_parts
+from .listing import WHOLE
+from .problems import Problems
+from .record import Dataset
+from .splits import Purpose, choose
 
 log = logging.getLogger(__name__)
 

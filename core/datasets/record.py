@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.size import Size
+from ..support.size import Size
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from core.detection.boxes import iou
-from core.parallel import ordered_map, usable_cores
-from core.progress import progress
-from core.size import Size
+from ..detection.boxes import iou
+from ..support.parallel import ordered_map, usable_cores
+from ..support.progress import progress
+from ..support.size import Size
 
 SIZE = Size(384, 288)
 # Each outline's corners, as distances from its centre at equal angles.

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from typing import Literal
 
-from core.datasets.classes import list_some
-from core.datasets.listing import WHOLE, Entry, Listing, Parts, Reader
-from core.datasets.problems import Problems
-from core.errors import InputError
-from core.files import PathName
+from ..support.errors import InputError
+from ..support.files import PathName
+from .classes import list_some
+from .listing import WHOLE, Entry, Listing, Parts, Reader
+from .problems import Problems
 
 Purpose = Literal["train", "eval"]
 EVERYTHING = "all"

@@ -8,10 +8,14 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.parsers.expat import ErrorString
 
-from core.darknet.text import parse_numbers
-from core.datasets.listing import Box, Entry, Listing, Parts
-from core.datasets.names import names_near
-from core.datasets.paths import (
+from ..darknet.text import parse_numbers
+from ..media.images import IMAGE_SUFFIXES
+from ..support.errors import InputError
+from ..support.files import MEGABYTE, numbered_lines, read_text
+from ..support.size import Size
+from .listing import Box, Entry, Listing, Parts
+from .names import names_near
+from .paths import (
     IMAGE_FOLDERS,
     Companions,
     child_named,
@@ -20,11 +24,7 @@ from core.datasets.paths import (
     is_named,
     parallel_folders,
 )
-from core.datasets.problems import Problems
-from core.errors import InputError
-from core.files import MEGABYTE, numbered_lines, read_text
-from core.media.images import IMAGE_SUFFIXES
-from core.size import Size
+from .problems import Problems
 
 ANNOTATION_FOLDERS = ("annotations", "labels", "xmls", "xml")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

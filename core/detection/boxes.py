@@ -1,6 +1,6 @@
 """Overlap of boxes. Boxes are `[..., 4]` as x0, y0, x1, y1, and leading axes broadcast."""
 
-from core.detection.arrays import NUMPY, Array, ArrayOps
+from .arrays import NUMPY, Array, ArrayOps
 
 _TINY = 1e-20  # keeps empty boxes from dividing 0 by 0
 

@@ -1,7 +1,7 @@
 """From a head's raw values to boxes and probabilities."""
 
-from core.darknet.layers import Yolo
-from core.detection.arrays import NUMPY, Array, ArrayOps
+from ..darknet.layers import Yolo
+from .arrays import NUMPY, Array, ArrayOps
 
 # e^30 anchors is no box in any picture, and its area still fits float32.
 _MAX_LOG_SCALE = 30.0

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from core.darknet.layers import Yolo
-from core.detection.arrays import NUMPY, Array, ArrayOps
-from core.detection.boxes import centre_distance, iou
+from ..darknet.layers import Yolo
+from .arrays import NUMPY, Array, ArrayOps
+from .boxes import centre_distance, iou
 
 _GREEDY_EXPONENT = 0.6
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.detection.arrays import NUMPY, Array, ArrayOps
-from core.size import Size
+from ..support.size import Size
+from .arrays import NUMPY, Array, ArrayOps
 
 RESIZE_MODES = ("letterbox", "stretch")
 BORDER_GREY = 0.5

@@ -1,17 +1,30 @@
 """From one picture's feature maps to its detections, in NumPy."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from core.darknet.network import Head
-from core.detection.decode import decode_boxes, probabilities
-from core.detection.description import Description
-from core.detection.nms import distance_exponent, suppress
-from core.detection.placement import Placement
-from core.detection.result import Detections
-from core.size import Size
+from ..darknet.network import Head, Network
+from ..support.size import Size
+from .decode import decode_boxes, probabilities
+from .nms import distance_exponent, suppress
+from .placement import Placement
+from .result import Detections
+
+DEFAULT_SCORE = 0.25
+DEFAULT_IOU = 0.45
+
+
+class Described(Protocol):
+    """What decoding needs of a model's description."""
+
+    @property
+    def network(self) -> Network: ...
+
+    @property
+    def names(self) -> tuple[str, ...]: ...
 
 
 def _candidates(
@@ -39,7 +52,7 @@ def _candidates(
 
 def find_objects(
     feature_maps: Sequence[NDArray[np.float32]],
-    description: Description,
+    description: Described,
     placement: Placement,
     score: float,
     iou: float,

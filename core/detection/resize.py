@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from core.detection.placement import BORDER_GREY, Placement, place
-from core.size import Size
+from ..support.size import Size
+from .placement import BORDER_GREY, Placement, place
 
 # ITU-R 601, as Darknet's and Pillow's decoders turn colour to grey.
 LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from core.size import Size
+from ..support.size import Size
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.darknet.stock import COCO_NAMES
-from core.datasets.classes import name_key
-from core.datasets.record import Dataset, LabelledImage
-from core.detection.result import Detections
-from core.errors import require_extra
+from ..darknet.stock import COCO_NAMES
+from ..datasets.classes import name_key
+from ..datasets.record import Dataset, LabelledImage
+from ..detection.result import Detections
+from ..support.errors import require_extra
 
 # COCO numbers its 80 classes from 1 to 90.
 COCO_IDS = tuple(sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.detection.boxes import iou
-from core.detection.description import DEFAULT_SCORE
-from core.detection.result import Detections
+from ..detection.boxes import iou
+from ..detection.postprocess import DEFAULT_SCORE
+from ..detection.result import Detections
 
 # Run both models down to this score, so that a detection that slips just below the usual
 # threshold counts as moved and not as lost.

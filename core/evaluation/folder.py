@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from core.evaluation.coco import write_results
-from core.evaluation.plots import class_chart, overall_chart
-from core.evaluation.report import Report
-from core.evaluation.voc import Judged
-from core.files import PathName, staged_files
-from core.media.drawing import Colour
-from core.media.fonts import font_for
-from core.media.images import load_image
+from ..media.drawing import Colour
+from ..media.fonts import font_for
+from ..media.images import load_image
+from ..support.files import PathName
+from ..support.outputs import staged_files
+from .coco import write_results
+from .plots import class_chart, overall_chart
+from .report import Report
+from .voc import Judged
 
 _WORST = tuple(f"worst_{rank:02}.jpg" for rank in range(1, 13))
 FILE_NAMES = ("report.json", "coco_results.json", "precision_recall.png", "classes.png", *_WORST)
@@ -25,7 +26,7 @@ _FOUND, _MISSED, _FALSE = (60, 200, 90), (255, 190, 0), (240, 50, 50)
 
 def write_folder(output: PathName, report: Report, report_json: str) -> None:
     worst = worst_pictures(report)[: len(_WORST)]
-    with staged_files(Path(output, "report.json")) as stage:
+    with staged_files(Path(output, "report.json"), replaceable=True) as stage:
         stage.write_text(report_json, encoding="utf-8")
         write_results(stage.with_name("coco_results.json"), report.dataset, report.detections)
         overall_chart(report).savefig(stage.with_name("precision_recall.png"))

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from core.darknet.layers import Anchors
-from core.datasets.anchors import Sizes, overlaps
-from core.errors import require_extra
-from core.evaluation.report import ClassResult, Report
-from core.evaluation.voc import Curve
-from core.media.fonts import font_for
+from ..darknet.layers import Anchors
+from ..datasets.anchors import Sizes, overlaps
+from ..media.fonts import font_for
+from ..support.errors import require_extra
+from .report import ClassResult, Report
+from .voc import Curve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.datasets.classes import match_classes
-from core.datasets.record import Dataset
-from core.detection.result import Detections
-from core.errors import InputError
-from core.evaluation.coco import CocoScores, class_scores, require_scorer
-from core.evaluation.voc import Curve, Judged, class_curves, judge
-from core.progress import progress
+from ..datasets.classes import match_classes
+from ..datasets.record import Dataset
+from ..detection.result import Detections
+from ..support.errors import InputError
+from ..support.progress import progress
+from .coco import CocoScores, class_scores, require_scorer
+from .voc import Curve, Judged, class_curves, judge
 
 if TYPE_CHECKING:
-    from core.detector import Detector
+    from ..detector import Detector
 
 FORMAT_VERSION = 1
 EVAL_SCORE = 0.005  # as in `darknet detector map`

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.datasets.record import LabelledImage
-from core.detection.boxes import iou
-from core.detection.result import Detections
+from ..datasets.record import LabelledImage
+from ..detection.boxes import iou
+from ..detection.result import Detections
 
 MATCH_IOU = 0.5
 

@@ -6,10 +6,10 @@ import ml_dtypes
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from core.detection.description import INPUT_NAME, Description
-from core.graph.freeze import describe_graph
-from core.graph.tuning import from_graph_def, to_graph_def
-from core.models.graph_def import Node
+from ..graph.freeze import describe_graph
+from ..graph.nodes import from_graph_def, to_graph_def
+from ..models.description import INPUT_NAME, Description
+from ..models.graph_def import Node
 
 _FLOAT32, _BFLOAT16 = np.dtype(np.float32), np.dtype(ml_dtypes.bfloat16)
 _ROUNDED_INPUT = f"{INPUT_NAME}/bfloat16"

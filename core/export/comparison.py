@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from core.detector import Detector
-from core.errors import InputError
-from core.evaluation.drift import SEARCH_SCORE, Drift, measure_drift
-from core.models.model import Model
-from core.progress import progress
+from ..detector import Detector
+from ..evaluation.drift import SEARCH_SCORE, Drift, measure_drift
+from ..models.model import Model
+from ..support.errors import InputError
+from ..support.progress import progress
 
 log = logging.getLogger(__name__)
 

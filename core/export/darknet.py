@@ -1,38 +1,24 @@
 """Back to Darknet: a .weights file, with its .cfg and .names beside it."""
 
 import logging
-from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from core.darknet import layers
-from core.darknet.network import Network
-from core.darknet.text import read_names
-from core.darknet.weights import write_weights
-from core.detection.description import Description
-from core.errors import InputError
-from core.files import PathName, check_output, staged_files
-from core.models.darknet_files import complete_options, exported_cfg_text
-from core.models.model import NO_OPTIONS, Model
+from ..darknet import layers
+from ..darknet.network import Network
+from ..darknet.text import read_names
+from ..darknet.weights import write_weights
+from ..models.darknet_files import exported_cfg_text
+from ..models.description import Description
+from ..models.model import Model
+from ..support.errors import InputError
+from ..support.files import PathName
+from ..support.outputs import staged_files
 
 log = logging.getLogger(__name__)
 
 _NOTICEABLE = 0.01  # a change in one channel's scale
-
-
-def check_companions(output: PathName, inputs: Iterable[PathName | None]) -> None:
-    """The user named only the .weights, so the other two may replace nothing but an export."""
-    weights, inputs = Path(output).resolve(), list(inputs)
-    is_earlier_export = complete_options(weights, NO_OPTIONS).cfg is not None
-    for companion in (weights.with_suffix(".cfg"), weights.with_suffix(".names")):
-        check_output(companion, inputs)
-        if companion.exists() and not is_earlier_export:
-            raise InputError(
-                "the export would replace this file, which it did not write; choose another output",
-                companion,
-            )
 
 
 def fold_batch_norm(model: Model) -> Model:
@@ -88,7 +74,7 @@ def _cfg_text(description: Description) -> str:
 
 def write_darknet(model: Model, output: PathName) -> None:
     names = model.description.names
-    with staged_files(output) as stage:
+    with staged_files(output, replaceable=True) as stage:
         names_file = stage.with_suffix(".names")
         names_file.write_bytes("".join(f"{name}\n" for name in names).encode())
         try:

@@ -9,8 +9,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import NDArray
 
-from core.detection.description import METADATA_KEY, Description
-from core.models.tflite_file import FILE_IDENTIFIER
+from ..models.description import METADATA_KEY, Description
+from ..models.tflite_file import FILE_IDENTIFIER
 
 Op = schema.BuiltinOperator
 TYPES = {

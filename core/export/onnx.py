@@ -4,11 +4,11 @@ import onnx
 import tensorflow.compat.v1 as tf
 from tf2onnx import optimizer, tfonnx
 
-import core
-from core.darknet.weights import Floats
-from core.detection.description import INPUT_NAME, METADATA_KEY, Description
-from core.graph.tuning import from_graph_def, to_graph_def
-from core.models.graph_def import Graph, Node
+from .. import __version__
+from ..graph.nodes import from_graph_def, to_graph_def
+from ..models.description import INPUT_NAME, METADATA_KEY, Description
+from ..models.graph_def import Graph, Node
+from ..support.arrays import Floats
 
 OPSET = 13  # old enough for TensorRT, OpenCV and the vendors' compilers
 
@@ -58,7 +58,7 @@ def to_onnx(heads: tf.GraphDef, description: Description) -> bytes:
             tensors_to_rename=inputs | outputs,
         )
     optimised = optimizer.optimize_graph(converted, catch_errors=False)
-    model = optimised.make_model(f"yolov3-slim {core.__version__}")
+    model = optimised.make_model(f"yolov3-slim {__version__}")
     _put_back(model.graph, kernels)
     for end in (*model.graph.input, *model.graph.output):
         end.type.tensor_type.shape.dim[0].dim_param = "batch"

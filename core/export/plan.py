@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from core.detection.description import GRAPH_KINDS
-from core.errors import InputError, require_extra
-from core.files import PathName
-from core.models.locate import Format
+from ..models.description import GRAPH_KINDS
+from ..models.locate import Format
+from ..support.errors import InputError, require_extra
+from ..support.files import PathName
 
 
 class Target(NamedTuple):

@@ -6,11 +6,11 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-from core.detection.description import INPUT_NAME, Description
-from core.detection.placement import Placement
-from core.export.encoded import decode_picture
-from core.graph.detections import final_detections, network_inputs
-from core.graph.freeze import network_stand_ins, surround
+from ..detection.placement import Placement
+from ..graph.detections import final_detections, network_inputs
+from ..graph.freeze import network_stand_ins, surround
+from ..models.description import INPUT_NAME, Description
+from .encoded import decode_picture
 
 Signatures = dict[str, tuple[Mapping[str, tf.Tensor], Mapping[str, tf.Tensor]]]
 DEFAULT_SIGNATURE = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import tensorflow.compat.v1 as tf
 
-from core.detection.description import INPUT_NAME, Description
-from core.export.flatbuffer import LiteModel, Op
+from ..models.description import INPUT_NAME, Description
+from .flatbuffer import LiteModel, Op
 
 
 def pool_before_activating(model: LiteModel) -> None:

@@ -1,27 +1,28 @@
 """From a model and a plan to files."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from core.detection.description import Description
-from core.detection.resize import network_input
-from core.errors import InputError
-from core.export.darknet import check_companions, fold_batch_norm, write_darknet
-from core.export.plan import SAVED_MODEL_FILE, Plan
-from core.files import PathName, check_output, staged_files
-from core.graph.loading import load_model
-from core.media.images import load_pixels
-from core.models.locate import Format, ModelFile
-from core.models.model import Model, ModelOptions
-from core.models.pb_file import PbFile, read_pb
-from core.progress import progress
+from ..detection.resize import network_input
+from ..media.images import load_pixels
+from ..models.description import Description
+from ..models.loading import load_model
+from ..models.locate import Format, ModelFile
+from ..models.model import Model, ModelOptions
+from ..models.pb_file import PbFile, read_pb
+from ..support.errors import InputError
+from ..support.files import PathName
+from ..support.outputs import OutputGuard, check_folder, staged_files
+from ..support.progress import progress
+from .darknet import fold_batch_norm, write_darknet
+from .plan import SAVED_MODEL_FILE, Plan
 
 if TYPE_CHECKING:
     from tensorflow.compat.v1 import GraphDef
 
-    from core.export.comparison import Comparison
+    from .comparison import Comparison
 
 MOST_PICTURES = 100
 
@@ -32,27 +33,17 @@ def spread_out(pictures: Sequence[str]) -> list[str]:
     return [pictures[index * len(pictures) // count] for index in range(count)]
 
 
-def _check_folder(folder: Path, inputs: Iterable[PathName | None]) -> None:
-    check_output(folder, folder=True)
-    check_output(folder / SAVED_MODEL_FILE, inputs)
-    if folder.exists() and any(not file.name.startswith(".") for file in folder.iterdir()):
-        try:
-            read_pb(ModelFile(Format.SAVED_MODEL, folder / SAVED_MODEL_FILE))
-        except (InputError, OSError):
-            raise InputError(
-                "is neither empty nor an earlier export; give the SavedModel a folder of its own",
-                folder,
-            ) from None
-
-
-def check_target(output: PathName, plan: Plan, inputs: Sequence[PathName | None]) -> None:
+def check_target(output: PathName, plan: Plan, guard: OutputGuard) -> None:
     """Refuse an output that cannot be written, or that would cost the user a file."""
+    path = Path(output)
     if plan.format == "savedmodel":
-        _check_folder(Path(output), inputs)
-        return
-    check_output(output, inputs)
+        check_folder(path)
+        if {file.name for file in path.glob("[!.]*")} - {SAVED_MODEL_FILE}:
+            raise InputError("holds other files; give the SavedModel a folder of its own", path)
+        path /= SAVED_MODEL_FILE
+    guard.check(path)
     if plan.format == "darknet":
-        check_companions(output, inputs)
+        guard.check(*(path.resolve().with_suffix(suffix) for suffix in (".cfg", ".names")))
 
 
 def load_source(file: ModelFile, options: ModelOptions, plan: Plan) -> Model | PbFile:
@@ -69,9 +60,10 @@ def load_source(file: ModelFile, options: ModelOptions, plan: Plan) -> Model | P
 
 
 def _heads(source: Model | PbFile, plan: Plan) -> tuple["GraphDef", Description]:
-    from core.export.bfloat16 import to_bfloat16
-    from core.graph.freeze import describe_graph, heads_graph
-    from core.graph.tuning import to_graph_def, tune_graph
+    from ..graph.freeze import describe_graph, heads_graph
+    from ..graph.nodes import to_graph_def
+    from .bfloat16 import to_bfloat16
+    from .tuned import tune_graph
 
     own = source.description
     description = replace(
@@ -92,21 +84,21 @@ def _heads(source: Model | PbFile, plan: Plan) -> tuple["GraphDef", Description]
 
 
 def _content(source: Model | PbFile, plan: Plan, pictures: Sequence[str]) -> bytes:
-    from core.graph.freeze import add_detections, keep_output_names
+    from ..graph.freeze import add_detections, keep_output_names
 
     heads, description = _heads(source, plan)
     match plan.format:
         case "savedmodel":
-            from core.export.saved_model import to_saved_model
+            from .saved_model import to_saved_model
 
             return to_saved_model(heads, description)
         case "onnx":
-            from core.export.onnx import to_onnx
+            from .onnx import to_onnx
 
             return to_onnx(heads, description)
         case "tflite":
-            from core.export.int8.quantise import quantise
-            from core.export.tflite import to_lite_model
+            from .int8.quantise import quantise
+            from .tflite import to_lite_model
 
             lite, network = to_lite_model(heads, description), description.network
             if plan.precision == "int8":
@@ -138,7 +130,7 @@ def export_model(
     is_new_folder = plan.format == "savedmodel" and not Path(output).exists()
     if plan.format == "savedmodel" and not is_new_folder:
         output = Path(output, SAVED_MODEL_FILE)
-    with staged_files(output) as stage:
+    with staged_files(output, replaceable=True) as stage:
         if is_new_folder:
             stage.mkdir()
             stage /= SAVED_MODEL_FILE
@@ -146,6 +138,6 @@ def export_model(
         del content
         if plan.precision == "float32" or isinstance(model, PbFile):
             return None
-        from core.export.comparison import compare
+        from .comparison import compare
 
         return compare(model, stage, pictures)

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 import tensorflow.compat.v1 as tf
 
-from core import common, slim
-from core.darknet import layers
-from core.darknet.network import Network
-from core.models.checkpoint_files import CFG_SCOPE, DOCUMENTED_SCOPE, is_documented
-from core.yolov3 import yolov3
+from .. import common, slim
+from ..darknet import layers
+from ..darknet.network import Network
+from ..models.checkpoint_files import CFG_SCOPE, DOCUMENTED_SCOPE, is_documented
+from ..yolov3 import yolov3
 
 _BELOW_ANY_ACTIVATION = -1e30
 _ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {

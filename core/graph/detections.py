@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from core.detection.description import Description
-from core.detection.nms import distance_exponent, suppress_once
-from core.detection.placement import BORDER_GREY, Placement, place
-from core.detection.resize import LUMA
-from core.heads.arrays import TENSORFLOW
-from core.heads.decode import decode_heads
+from ..detection.nms import distance_exponent, suppress_once
+from ..detection.placement import BORDER_GREY, Placement, place
+from ..detection.resize import LUMA
+from ..heads.arrays import TENSORFLOW
+from ..heads.decode import decode_heads
+from ..models.description import Description
 
 
 class BatchDetections(NamedTuple):

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from core.darknet.weights import Floats
-from core.detection.description import INPUT_NAME, Description
-from core.graph.builder import build_network
-from core.graph.detections import final_detections, network_inputs
-from core.models.model import Model
-from core.models.pb_file import DESCRIPTION_ATTRIBUTE, convolution_nodes, keep_ancestors
+from ..models.description import INPUT_NAME, Description
+from ..models.model import Model
+from ..models.pb_file import DESCRIPTION_ATTRIBUTE, convolution_nodes, keep_ancestors
+from ..support.arrays import Floats
+from .builder import build_network
+from .detections import final_detections, network_inputs
 
 
 def _stand_in(getter: Any, name: str, shape: Sequence[int], **options: Any) -> tf.Tensor:

@@ -2,7 +2,7 @@
 
 import tensorflow.compat.v1 as tf
 
-from core.detection.arrays import ArrayOps
+from ..detection.arrays import ArrayOps
 
 TENSORFLOW = ArrayOps(
     exp=tf.exp,

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from core.darknet.layers import Yolo
-from core.detection.arrays import Array
-from core.detection.decode import decode_boxes, probabilities
-from core.heads.arrays import TENSORFLOW
+from ..darknet.layers import Yolo
+from ..detection.arrays import Array
+from ..detection.decode import decode_boxes, probabilities
+from .arrays import TENSORFLOW
 
 
 class Predictions(NamedTuple):

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from core.darknet.layers import Yolo
-from core.detection.arrays import Array
-from core.detection.boxes import centre_distance, iou
-from core.detection.decode import decode_boxes
-from core.heads.arrays import TENSORFLOW
-from core.heads.decode import decode_head
-from core.heads.loss_options import LossOptions
-from core.heads.targets import Positives, find_positives, flatten_truths, is_real, match_anchors
+from ..darknet.layers import Yolo
+from ..detection.arrays import Array
+from ..detection.boxes import centre_distance, iou
+from ..detection.decode import decode_boxes
+from .arrays import TENSORFLOW
+from .decode import decode_head
+from .loss_options import LossOptions
+from .targets import Positives, find_positives, flatten_truths, is_real, match_anchors
 
 _LEAST_PROBABILITY = 1e-7
 

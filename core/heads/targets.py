@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from core.darknet.layers import Yolo
-from core.detection.boxes import size_iou
-from core.heads.arrays import TENSORFLOW
+from ..darknet.layers import Yolo
+from ..detection.boxes import size_iou
+from .arrays import TENSORFLOW
 
 
 class Truths(NamedTuple):

@@ -18,14 +18,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import ExifTags, Image
 
-from core.detection.result import Detections
-from core.errors import InputError
-from core.files import PathName, staged_files, write_whole
-from core.jobs.sources import Kind, Source
-from core.jobs.writer import Frame, Writer
-from core.media.drawing import draw
-from core.media.images import Pixels, exif_value, opened_picture
-from core.media.video import VIDEO_SUFFIXES, count_frames, opened_video
+from ..detection.result import Detections
+from ..media.drawing import draw
+from ..media.images import Pixels, exif_value, opened_picture
+from ..media.video import VIDEO_SUFFIXES, count_frames, opened_video
+from ..support.errors import InputError
+from ..support.files import PathName
+from ..support.outputs import staged_files, write_whole
+from .sources import Kind, Source
+from .writer import Frame, Writer
 
 _JPEG: dict[str, Any] = {"format": "JPEG", "quality": 92}
 # The formats that have room for the mark. Any other picture gets a second suffix.
@@ -150,7 +151,7 @@ class _Recording:
     """One video's copy. It appears once it plays, and a part never replaces a whole."""
 
     def __init__(self, source: Source, path: Path, mark: Mark) -> None:
-        from core.media.video_writer import VideoWriter
+        from ..media.video_writer import VideoWriter
 
         self.source, self._path = source, path
         with ExitStack() as stack:

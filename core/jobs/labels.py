@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from core.detection.result import Detections
-from core.files import write_whole
-from core.jobs.sources import Kind, Source
-from core.jobs.writer import Frame, Writer
+from ..detection.result import Detections
+from ..support.outputs import write_whole
+from .sources import Kind, Source
+from .writer import Frame, Writer
 
 log = logging.getLogger(__name__)
 

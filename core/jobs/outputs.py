@@ -5,14 +5,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from core.errors import InputError
-from core.files import PathName, check_output
-from core.jobs.copies import Copies, read_mark
-from core.jobs.labels import Labels
-from core.jobs.result_files import Layout, ResultFile
-from core.jobs.sources import MEDIA_SUFFIXES, Source
-from core.jobs.writer import Writer
-from core.media.fonts import open_font
+from ..media.fonts import open_font
+from ..support.errors import InputError
+from ..support.files import PathName
+from ..support.outputs import OutputGuard, check_folder
+from .copies import Copies, read_mark
+from .labels import Labels
+from .result_files import Layout, ResultFile
+from .sources import MEDIA_SUFFIXES, Source
+from .writer import Writer
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,10 @@ class Outputs:
                 "--resume needs the job's --json or --csv file, or its --output or --labels folder"
             )
         for folder in folders:
-            check_output(folder, folder=True)
+            check_folder(folder)
         taken = [folder.resolve() for folder in folders]
         for path, _ in self.results:
-            check_output(path)
+            OutputGuard(overwrite=True).check(path)
             if path.suffix.lower() in MEDIA_SUFFIXES:
                 raise InputError("names a picture or video; expected a file for the results", path)
             if any(other.is_relative_to(path.resolve()) for other in taken):

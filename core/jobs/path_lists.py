@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Callable, Iterator
 
-from core.errors import InputError
-from core.files import MEGABYTE, numbered_lines, read_text
+from ..support.errors import InputError
+from ..support.files import MEGABYTE, numbered_lines, read_text
 
 LIST_SUFFIXES = frozenset({".txt", ".list", ".lst"})
 MAX_LIST_BYTES = 256 * MEGABYTE

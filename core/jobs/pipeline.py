@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from core.detection.result import Detections
-from core.detector import Detector
-from core.errors import InputError
-from core.jobs.sources import Kind, OnError, Source
-from core.jobs.writer import Frame, Writer
-from core.media.images import Pixels, load_pixels
-from core.media.video import count_frames, read_live, read_video
-from core.parallel import ordered_map, usable_cores
+from ..detection.result import Detections
+from ..detector import Detector
+from ..media.images import Pixels, load_pixels
+from ..media.video import count_frames, read_live, read_video
+from ..support.errors import InputError
+from ..support.parallel import ordered_map, usable_cores
+from .sources import Kind, OnError, Source
+from .writer import Frame, Writer
 
 _MOST_WORKERS = 4  # each holds a whole picture, which may be hundreds of megabytes
 

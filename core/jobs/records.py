@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
-from core.detection.result import Detections
-from core.jobs.writer import Frame
+from ..detection.result import Detections
+from .writer import Frame
 
 CSV_COLUMNS = (
     *("image", "frame", "time", "width", "height"),

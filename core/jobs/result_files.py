@@ -4,7 +4,6 @@ import filecmp
 import json
 import logging
 import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from io import FileIO
@@ -12,14 +11,15 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TextIO
 
-from core.detection.description import check_format_version
-from core.detection.result import Detections
-from core.errors import InputError
-from core.files import write_whole
-from core.jobs import records
-from core.jobs.records import ForeignLine, Stored
-from core.jobs.sources import Kind, Source
-from core.jobs.writer import Frame, Writer
+from ..detection.result import Detections
+from ..support.errors import InputError
+from ..support.locks import lock
+from ..support.outputs import write_whole
+from ..support.versions import check_format_version
+from . import records
+from .records import ForeignLine, Stored
+from .sources import Kind, Source
+from .writer import Frame, Writer
 
 NOTES_VERSION = 1
 
@@ -138,18 +138,7 @@ class ResultFile(Writer):
     def _locked(self, mode: str) -> BinaryIO:
         """Two jobs that went on from the same place would both write the rest."""
         file = FileIO(self._path, mode)
-        if sys.platform != "win32":
-            import fcntl
-
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                file.close()
-                raise InputError(
-                    "another job is writing it; let that one end", self._path
-                ) from None
-            except OSError:
-                pass  # some network folders have no locks
+        lock(file, InputError("another job is writing it; let that one end", self._path))
         return file
 
     def _continue(self) -> BinaryIO:

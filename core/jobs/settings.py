@@ -4,12 +4,12 @@ import difflib
 import zlib
 from collections.abc import Iterable, Sequence
 
-from core.datasets.classes import list_some, name_key
-from core.errors import InputError
-from core.graph.loading import describe_model, load_model
-from core.models.checkpoint_files import read_sidecar
-from core.models.locate import Format, ModelFile
-from core.models.model import ModelOptions
+from ..datasets.classes import list_some, name_key
+from ..models.checkpoint_files import read_sidecar
+from ..models.loading import describe_model, load_model
+from ..models.locate import Format, ModelFile
+from ..models.model import ModelOptions
+from ..support.errors import InputError
 
 _SAMPLE_BYTES = 1 << 20
 

@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from core.detection.result import Detections
-from core.jobs.sources import Source
-from core.media.images import Pixels
-from core.media.video import Timing
+from ..detection.result import Detections
+from ..media.images import Pixels
+from ..media.video import Timing
+from .sources import Source
 
 
 class Frame(NamedTuple):

@@ -9,12 +9,12 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageDraw
 
-from core.detection.result import Detections
-from core.errors import InputError
-from core.files import PathName
-from core.media.fonts import font_for
-from core.media.images import ImageSource, load_image
-from core.size import Size
+from ..detection.result import Detections
+from ..support.errors import InputError
+from ..support.files import PathName
+from ..support.size import Size
+from .fonts import font_for
+from .images import ImageSource, load_image
 
 Colour = tuple[int, int, int]
 Rectangle = tuple[int, int, int, int]

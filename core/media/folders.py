@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from core.errors import InputError
-from core.files import PathName
-from core.media.images import IMAGE_SUFFIXES
+from ..support.errors import InputError
+from ..support.files import PathName
+from .images import IMAGE_SUFFIXES
 
 
 def files_under(

@@ -7,8 +7,8 @@ from functools import lru_cache
 
 from PIL import ImageFont
 
-from core.errors import InputError
-from core.files import PathName, existing_file
+from ..support.errors import InputError
+from ..support.files import PathName, existing_file
 
 Font = ImageFont.FreeTypeFont
 

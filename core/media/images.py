@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from core.errors import InputError, require_extra
-from core.files import PathName, existing_file
-from core.size import Size
+from ..support.errors import InputError, require_extra
+from ..support.files import PathName, existing_file
+from ..support.size import Size
 
 Pixels = NDArray[np.uint8]  # [height, width, 3], RGB
 ImageSource = PathName | Image.Image | NDArray[Any]

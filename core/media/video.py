@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from core.errors import InputError, require_extra
-from core.files import PathName
-from core.media.images import Pixels
+from ..support.errors import InputError, require_extra
+from ..support.files import PathName
+from .images import Pixels
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv", ".3gp"}

@@ -8,9 +8,9 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from core.errors import InputError
-from core.media.images import Pixels
-from core.media.video import Timing
+from ..support.errors import InputError
+from .images import Pixels
+from .video import Timing
 
 _BT709 = 1  # FFmpeg's code for the matrix, the primaries and the transfer curve alike
 _LIMITED_RANGE = 1

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from core.darknet.network import Network
-from core.darknet.stock import stock_name
-from core.detection.description import Description
-from core.errors import InputError
-from core.files import MEGABYTE, read_text
-from core.models.locate import SIDECAR_SUFFIX
+from ..darknet.network import Network
+from ..darknet.stock import stock_name
+from ..support.errors import InputError
+from ..support.files import MEGABYTE, read_text
+from .description import Description
+from .locate import SIDECAR_SUFFIX
 
 DOCUMENTED_SCOPE = "yolov3"
 CFG_SCOPE = "darknet"

@@ -4,17 +4,17 @@ import logging
 import re
 from pathlib import Path
 
-from core.darknet.cfg import format_cfg, read_cfg, read_cfg_text
-from core.darknet.download import is_official
-from core.darknet.network import Network
-from core.darknet.stock import (
+from ..darknet.cfg import format_cfg, read_cfg, read_cfg_text
+from ..darknet.download import is_official
+from ..darknet.network import Network
+from ..darknet.stock import (
     COCO_CLASSES,
     OFFICIAL_TINY_MASK,
     STOCK_MODELS,
     official_tiny_network,
     stock_network,
 )
-from core.darknet.weights import (
+from ..darknet.weights import (
     WeightsFile,
     counted_classes,
     open_weights,
@@ -22,9 +22,10 @@ from core.darknet.weights import (
     recognise,
     recognise_backbone,
 )
-from core.detection.description import FORMAT_VERSION, Description, check_format_version
-from core.errors import InputError
-from core.models.model import Model, ModelOptions, describe_network
+from ..support.errors import InputError
+from ..support.versions import FORMAT_VERSION, check_format_version
+from .description import Description
+from .model import Model, ModelOptions, describe_network
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
-from core.darknet.download import official_weights
-from core.darknet.stock import STOCK_MODELS
-from core.errors import InputError
-from core.files import PathName, read_text
+from ..darknet.download import official_weights
+from ..darknet.stock import STOCK_MODELS
+from ..support.errors import InputError
+from ..support.files import PathName, read_text
 
 SIDECAR_SUFFIX = ".config.json"
 _CHECKPOINT_PART = re.compile(r"\.(index|meta|config\.json|data-\d{5}-of-\d{5})$")

@@ -3,8 +3,8 @@
 import mmap
 from pathlib import Path
 
-from core.darknet.text import refuse_stand_in
-from core.errors import InputError
+from ..darknet.text import refuse_stand_in
+from ..support.errors import InputError
 
 
 def map_file(path: Path) -> memoryview:

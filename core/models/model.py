@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from core.darknet.cfg import read_cfg
-from core.darknet.network import Network
-from core.darknet.stock import COCO_CLASSES, COCO_NAMES
-from core.darknet.text import AnchorSource, placeholder_names, read_anchors, read_names
-from core.darknet.weights import ConvWeights
-from core.detection.description import Description
-from core.errors import InputError
-from core.files import PathName
-from core.size import Size
+from ..darknet.cfg import read_cfg
+from ..darknet.network import Network
+from ..darknet.stock import COCO_CLASSES, COCO_NAMES
+from ..darknet.text import AnchorSource, placeholder_names, read_anchors, read_names
+from ..darknet.weights import ConvWeights
+from ..support.errors import InputError
+from ..support.files import PathName
+from ..support.size import Size
+from .description import Description
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from core.detection.description import METADATA_KEY, Description
-from core.errors import InputError
-from core.models.graph_def import fields
-from core.models.mapped import map_file, undescribed
+from ..support.errors import InputError
+from .description import METADATA_KEY, Description
+from .graph_def import fields
+from .mapped import map_file, undescribed
 
 # Field numbers in ModelProto, and in each of its metadata entries.
 _GRAPH, _METADATA = 7, 14

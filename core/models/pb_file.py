@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from core.darknet.network import Network
-from core.darknet.weights import ConvWeights
-from core.detection.description import INPUT_NAME, METADATA_KEY, Description
-from core.errors import InputError
-from core.models.graph_def import (
+from ..darknet.network import Network
+from ..darknet.weights import ConvWeights
+from ..support.errors import InputError
+from .description import INPUT_NAME, METADATA_KEY, Description
+from .graph_def import (
     Graph,
     Node,
     StoredNode,
@@ -22,9 +22,9 @@ from core.models.graph_def import (
     is_whole,
     stored_nodes,
 )
-from core.models.locate import Format, ModelFile
-from core.models.mapped import map_file
-from core.models.model import Model
+from .locate import Format, ModelFile
+from .mapped import map_file
+from .model import Model
 
 # TensorFlow and other readers pass over attributes that begin with an underscore.
 DESCRIPTION_ATTRIBUTE = f"_{METADATA_KEY}"

@@ -6,9 +6,9 @@ LiteRT's own schema module takes longer to import than a small model takes to ru
 import struct
 from pathlib import Path
 
-from core.detection.description import METADATA_KEY, Description
-from core.errors import InputError
-from core.models.mapped import map_file, undescribed
+from ..support.errors import InputError
+from .description import METADATA_KEY, Description
+from .mapped import map_file, undescribed
 
 FILE_IDENTIFIER = b"TFL3"
 # Field numbers in the schema's tables Model, Metadata and Buffer.

@@ -3,15 +3,15 @@
 import platform
 from typing import Protocol
 
-from core.darknet.weights import Floats
-from core.detection.description import Description
-from core.errors import InputError, require_extra
-from core.graph.loading import load_model
-from core.models.graph_def import Graph
-from core.models.locate import Format, ModelFile
-from core.models.model import Model, ModelOptions
-from core.models.pb_file import read_pb
-from core.runtimes.exported import open_exported
+from ..models.description import Description
+from ..models.graph_def import Graph
+from ..models.loading import load_model
+from ..models.locate import Format, ModelFile
+from ..models.model import Model, ModelOptions
+from ..models.pb_file import read_pb
+from ..support.arrays import Floats
+from ..support.errors import InputError, require_extra
+from .exported import open_exported
 
 RUNTIMES = ("tensorflow", "openvino", "onnxruntime", "litert")
 # The rewrites lean on oneDNN's x86 kernels, and have been measured on no others.
@@ -36,8 +36,8 @@ def _network_graph(source: ModelFile | Model, options: ModelOptions) -> tuple[Gr
         model = load_model(source, options)
     else:
         model = Model(options.apply(source.description), source.weights)
-    from core.graph.freeze import heads_graph
-    from core.graph.tuning import from_graph_def
+    from ..graph.freeze import heads_graph
+    from ..graph.nodes import from_graph_def
 
     return from_graph_def(heads_graph(model), model.description), model.description
 
@@ -63,9 +63,9 @@ def open_runtime(
     graph, description = _network_graph(source, options)
     tune = tune and IS_X86 and description.precision == "float32" and not description.tuned
     if runtime == "openvino":
-        from core.runtimes.openvino import OpenVinoRuntime
+        from .openvino import OpenVinoRuntime
 
         return OpenVinoRuntime.from_graph(graph, description, threads, tune), description
-    from core.runtimes.tensorflow import TensorFlowRuntime
+    from .tensorflow import TensorFlowRuntime
 
     return TensorFlowRuntime(graph, description, threads, tune), description

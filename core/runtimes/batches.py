@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from core.darknet.weights import Floats
+from ..support.arrays import Floats
 
 
 def picture_by_picture(run: Callable[[Floats], list[Floats]], batch: Floats) -> list[Floats]:

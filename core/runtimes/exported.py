@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from core.detection.description import Description
-from core.errors import InputError, require_extra
-from core.graph.loading import describe_model
-from core.models.locate import Format, ModelFile
-from core.models.model import ModelOptions
+from ..models.description import Description
+from ..models.loading import describe_model
+from ..models.locate import Format, ModelFile
+from ..models.model import ModelOptions
+from ..support.errors import InputError, require_extra
 
 if TYPE_CHECKING:
-    from core.runtimes import Runtime
+    from . import Runtime
 
 _OWN_RUNTIME = {Format.TFLITE: "litert", Format.ONNX: "onnxruntime"}
 
@@ -30,15 +30,15 @@ def open_exported(
         )
     if runtime == "openvino":
         require_extra("openvino", "--runtime openvino", "openvino")
-        from core.runtimes.openvino import OpenVinoRuntime
+        from .openvino import OpenVinoRuntime
 
         return OpenVinoRuntime.from_file(path, description, threads), description
     if file.format is Format.TFLITE:
         require_extra("litert", "running a .tflite file", "ai_edge_litert")
-        from core.runtimes.litert import LiteRtRuntime
+        from .litert import LiteRtRuntime
 
         return LiteRtRuntime(path, description, threads), description
     require_extra("onnx", "running an .onnx file", "onnxruntime")
-    from core.runtimes.onnxruntime import OnnxRuntime
+    from .onnxruntime import OnnxRuntime
 
     return OnnxRuntime(path, description, threads), description

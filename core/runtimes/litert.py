@@ -5,11 +5,11 @@ from queue import SimpleQueue
 
 from ai_edge_litert.interpreter import Interpreter
 
-from core.darknet.weights import Floats
-from core.detection.description import INPUT_NAME, Description
-from core.errors import InputError
-from core.parallel import usable_cores
-from core.runtimes.reloading import ReloadingRuntime
+from ..models.description import INPUT_NAME, Description
+from ..support.arrays import Floats
+from ..support.errors import InputError
+from ..support.parallel import usable_cores
+from .reloading import ReloadingRuntime
 
 
 class _Interpreters:

@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
-from core.darknet.weights import Floats
-from core.detection.description import INPUT_NAME, Description
-from core.errors import InputError
-from core.parallel import usable_cores
-from core.runtimes.reloading import ReloadingRuntime
-from core.runtimes.sharing import Engine
+from ..models.description import INPUT_NAME, Description
+from ..support.arrays import Floats
+from ..support.errors import InputError
+from ..support.parallel import usable_cores
+from .reloading import ReloadingRuntime
+from .sharing import Engine
 
 
 def _load(path: Path, description: Description, threads: int) -> Engine:

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from core.darknet.weights import Floats
-from core.detection.description import Description
-from core.errors import InputError
-from core.models.graph_def import Graph
-from core.rewrites import tune as rewrites
-from core.runtimes.openvino_graph import to_openvino
-from core.runtimes.openvino_import import openvino
-from core.runtimes.sharing import SharingRuntime
+from ..models.description import Description
+from ..models.graph_def import Graph
+from ..support.arrays import Floats
+from ..support.errors import InputError
+from .openvino_graph import to_openvino
+from .openvino_import import openvino
+from .rewrites import tune as rewrites
+from .sharing import SharingRuntime
 
 
 class _Compiled:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from core.detection.description import INPUT_NAME
-from core.errors import InputError
-from core.models.graph_def import Graph, Node, constant_input
-from core.runtimes.openvino_import import openvino
+from ..models.description import INPUT_NAME
+from ..models.graph_def import Graph, Node, constant_input
+from ..support.errors import InputError
+from .openvino_import import openvino
 
 ops = openvino.opset13
 _TO_NCHW = (0, 3, 1, 2)

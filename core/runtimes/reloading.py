@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from core.runtimes.sharing import Engine, SharingRuntime
+from .sharing import Engine, SharingRuntime
 
 
 def _version(path: Path) -> tuple[int, int] | None:

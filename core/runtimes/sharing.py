@@ -4,9 +4,9 @@ import threading
 import time
 from collections.abc import Callable
 
-from core.darknet.weights import Floats
-from core.parallel import usable_cores
-from core.runtimes.batches import picture_by_picture
+from ..support.arrays import Floats
+from ..support.parallel import usable_cores
+from .batches import picture_by_picture
 
 Engine = Callable[[Floats], list[Floats]]  # takes a batch of one picture, from any thread
 

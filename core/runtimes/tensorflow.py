@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from core.darknet.weights import Floats
-from core.detection.description import INPUT_NAME, Description
-from core.errors import InputError
-from core.graph.tuning import to_graph_def
-from core.models.graph_def import Graph, Node
-from core.rewrites import tune as rewrites
-from core.runtimes.batches import picture_by_picture
+from ..graph.nodes import to_graph_def
+from ..models.description import INPUT_NAME, Description
+from ..models.graph_def import Graph, Node
+from ..support.arrays import Floats
+from ..support.errors import InputError
+from .batches import picture_by_picture
+from .rewrites import tune as rewrites
 
 
 def _processor_config() -> tf.ConfigProto:

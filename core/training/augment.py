@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from core.datasets.record import LabelledImage
-from core.detection.description import Description
-from core.detection.placement import BORDER_GREY, place
-from core.detection.resize import LUMA
-from core.errors import InputError
-from core.media.images import load_image
-from core.size import Size
-from core.training.recipe import Augmentation
+from ..datasets.record import LabelledImage
+from ..detection.placement import BORDER_GREY, place
+from ..detection.resize import LUMA
+from ..media.images import load_image
+from ..models.description import Description
+from ..support.errors import InputError
+from ..support.size import Size
+from .recipe import Augmentation
 
 # A box that is cut down to less than this share of itself is no longer an example of its class.
 LEAST_VISIBLE = 0.3

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.darknet.network import Network
-from core.datasets.record import LabelledImage
-from core.detection.description import Description
-from core.detection.placement import place
-from core.size import Size
-from core.training.augment import Example, augment
-from core.training.cluster import ALONE, Cluster
-from core.training.recipe import Recipe
+from ..darknet.network import Network
+from ..datasets.record import LabelledImage
+from ..detection.placement import place
+from ..models.description import Description
+from ..support.size import Size
+from .augment import Example, augment
+from .cluster import ALONE, Cluster
+from .recipe import Recipe
 
 _STEPS_AT_ONE_SIZE = 10
 _MOST_MAGNIFICATION = 1.4

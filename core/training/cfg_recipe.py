@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from core.darknet.network import Network
-from core.darknet.sections import Section
-from core.errors import InputError
+from ..darknet.network import Network
+from ..darknet.sections import Section
+from ..support.errors import InputError
 
 
 def _net_keys(network: Network) -> dict[str, str]:

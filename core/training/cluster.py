@@ -5,7 +5,7 @@ import os
 import re
 from typing import NamedTuple
 
-from core.errors import InputError
+from ..support.errors import InputError
 
 _EXAMPLE = (
     '{"cluster": {"worker": ["host1:2222", "host2:2222"]}, "task": {"type": "worker", "index": 0}}'

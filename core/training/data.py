@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.darknet.text import placeholder_names, read_names
-from core.datasets.classes import match_classes
-from core.datasets.read import find_splits, read_dataset
-from core.datasets.record import Dataset
-from core.datasets.splits import find_split, split_kind
-from core.errors import InputError
-from core.files import PathName
+from ..darknet.text import placeholder_names, read_names
+from ..datasets.classes import match_classes
+from ..datasets.read import find_splits, read_dataset
+from ..datasets.record import Dataset
+from ..datasets.splits import find_split, split_kind
+from ..support.errors import InputError
+from ..support.files import PathName
 
 log = logging.getLogger(__name__)
 

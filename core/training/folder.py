@@ -8,7 +8,6 @@ import json
 import os
 import re
 import shutil
-import sys
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,15 +17,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.detection.description import check_format_version
-from core.errors import InputError
-from core.files import PathName, check_output, read_text, staged_files, write_whole
-from core.graph.loading import load_model
-from core.models.locate import locate
-from core.models.model import Model
-from core.training.data import DataOptions
-from core.training.history import Entry
-from core.training.recipe import Recipe
+from ..models.loading import load_model
+from ..models.locate import locate
+from ..models.model import Model
+from ..support.errors import InputError
+from ..support.files import PathName, read_text
+from ..support.locks import lock
+from ..support.outputs import check_folder, staged_files, write_whole
+from ..support.versions import check_format_version
+from .data import DataOptions
+from .history import Entry
+from .recipe import Recipe
 
 FORMAT_VERSION = 1
 State = Mapping[str, NDArray[Any]]  # the optimiser's variables by name
@@ -75,7 +76,7 @@ class RunFolder:
         return self._plan.is_file()
 
     def check_unused(self) -> None:
-        check_output(self.path, folder=True)
+        check_folder(self.path)
         if self.has_plan():
             raise InputError(
                 "holds a run already; add --resume to go on with it, or choose another --output",
@@ -91,14 +92,8 @@ class RunFolder:
     def claimed(self) -> Iterator[None]:
         """Keep other trainers out. The lock dies with the process."""
         self.path.mkdir(parents=True, exist_ok=True)
-        with (self.path / _LOCK).open("a") as lock:
-            if sys.platform != "win32":
-                import fcntl
-
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    raise InputError("another process is training in it", self.path) from None
+        with (self.path / _LOCK).open("a") as file:
+            lock(file, InputError("another process is training in it", self.path))
             for folder in (self.path, self.last):
                 for stage in folder.glob(".partial-*"):
                     shutil.rmtree(stage, ignore_errors=True)
@@ -130,7 +125,7 @@ class RunFolder:
         )
 
     def write_last(self, progress: Progress) -> None:
-        from core.graph.checkpoint import write_checkpoint
+        from ..graph.checkpoint import write_checkpoint
 
         prefix = self.last / f"step-{progress.step}"
         with staged_files(f"{prefix}.state.npz") as stage:
@@ -152,7 +147,7 @@ class RunFolder:
         return Progress(load_model(file), step, history, state or None)
 
     def write_best(self, model: Model, step: int) -> None:
-        from core.graph.checkpoint import write_checkpoint
+        from ..graph.checkpoint import write_checkpoint
 
         prefix = self.path / f"best-{step}"
         pointer = self.path / "checkpoint"

@@ -8,21 +8,22 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from core import slim
-from core.darknet.weights import BatchNorm, ConvWeights, Floats
-from core.detection.resize import LUMA
-from core.errors import InputError
-from core.graph.builder import build_network
-from core.graph.checkpoint import assign_weights
-from core.heads.loss import detection_loss
-from core.models.checkpoint_files import variable_names
-from core.models.model import Model
-from core.training.batches import Batch, Batches
-from core.training.folder import State
-from core.training.optimiser import Optimiser
-from core.training.recipe import Recipe
-from core.training.team import Team
-from core.training.winograd import quickest_convolution
+from .. import slim
+from ..darknet.weights import BatchNorm, ConvWeights
+from ..detection.resize import LUMA
+from ..graph.builder import build_network
+from ..graph.checkpoint import assign_weights
+from ..heads.loss import detection_loss
+from ..models.checkpoint_files import variable_names
+from ..models.model import Model
+from ..support.arrays import Floats
+from ..support.errors import InputError
+from .batches import Batch, Batches
+from .folder import State
+from .optimiser import Optimiser
+from .recipe import Recipe
+from .team import Team
+from .winograd import quickest_convolution
 
 
 class UnreadablePicture(InputError):

@@ -11,31 +11,31 @@ from contextlib import closing
 import numpy as np
 from PIL import Image
 
-from core.darknet.weights import Floats
-from core.datasets.record import Dataset
-from core.detection.description import DEFAULT_IOU, Description
-from core.detection.postprocess import find_objects
-from core.detection.resize import network_input
-from core.detection.result import Detections
-from core.errors import InputError
-from core.evaluation.report import EVAL_SCORE
-from core.evaluation.voc import mean_ap
-from core.files import write_whole
-from core.media.drawing import draw
-from core.media.images import load_pixels
-from core.models.model import Model
-from core.parallel import ordered_map
-from core.progress import progress as progress_bar
-from core.size import Size
-from core.training import history as reports
-from core.training.augment import Example
-from core.training.batches import Batches
-from core.training.data import TrainingData
-from core.training.folder import Progress, RunFolder
-from core.training.history import Entry, best_entry
-from core.training.learner import Learner, UnreadablePicture
-from core.training.recipe import Recipe
-from core.training.team import Team
+from ..datasets.record import Dataset
+from ..detection.postprocess import DEFAULT_IOU, find_objects
+from ..detection.resize import network_input
+from ..detection.result import Detections
+from ..evaluation.report import EVAL_SCORE
+from ..evaluation.voc import mean_ap
+from ..media.drawing import draw
+from ..media.images import load_pixels
+from ..models.description import Description
+from ..models.model import Model
+from ..support.arrays import Floats
+from ..support.errors import InputError
+from ..support.outputs import write_whole
+from ..support.parallel import ordered_map
+from ..support.progress import progress as progress_bar
+from ..support.size import Size
+from . import history as reports
+from .augment import Example
+from .batches import Batches
+from .data import TrainingData
+from .folder import Progress, RunFolder
+from .history import Entry, best_entry
+from .learner import Learner, UnreadablePicture
+from .recipe import Recipe
+from .team import Team
 
 log = logging.getLogger(__name__)
 

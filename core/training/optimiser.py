@@ -2,7 +2,7 @@
 
 import tensorflow.compat.v1 as tf
 
-from core.training.recipe import Recipe
+from .recipe import Recipe
 
 _SQUARES_DECAY = 0.99
 _EPSILON = 1e-8

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
-from core.errors import InputError
-from core.heads.loss_options import LossOptions
+from ..heads.loss_options import LossOptions
+from ..support.errors import InputError
 
 OPTIMIZERS = ("adamw", "sgd")
 FLIPS = ("horizontal", "both", "none")

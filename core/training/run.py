@@ -7,19 +7,19 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
-from core.darknet.network import Network
-from core.datasets.classes import list_some
-from core.datasets.record import Dataset
-from core.errors import InputError
-from core.files import PathName
-from core.models.model import NO_OPTIONS, ModelOptions
-from core.training.cfg_recipe import cfg_settings, training_keys
-from core.training.cluster import ALONE, Cluster
-from core.training.data import DataOptions, TrainingData, read_training_data
-from core.training.folder import Plan, Progress, RunFolder
-from core.training.history import Entry, can_plot
-from core.training.recipe import Recipe, flag_for
-from core.training.start import Start, layers_to_freeze, open_source, starting_model
+from ..darknet.network import Network
+from ..datasets.classes import list_some
+from ..datasets.record import Dataset
+from ..models.model import NO_OPTIONS, ModelOptions
+from ..support.errors import InputError
+from ..support.files import PathName
+from .cfg_recipe import cfg_settings, training_keys
+from .cluster import ALONE, Cluster
+from .data import DataOptions, TrainingData, read_training_data
+from .folder import Plan, Progress, RunFolder
+from .history import Entry, can_plot
+from .recipe import Recipe, flag_for
+from .start import Start, layers_to_freeze, open_source, starting_model
 
 log = logging.getLogger(__name__)
 
@@ -116,8 +116,8 @@ def _train(
     )
     if not can_plot():
         log.info('note: curves.png needs matplotlib; in your clone, run: pip install ".[plot]"')
-    from core.training.loop import Trainer
-    from core.training.team import Team
+    from .loop import Trainer
+    from .team import Team
 
     return Trainer(folder, data, recipe, start, Team(*machine)).run()
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.darknet import layers
-from core.darknet.cfg import read_cfg
-from core.darknet.download import is_official
-from core.darknet.network import Convolution, Network
-from core.darknet.stock import (
+from ..darknet import layers
+from ..darknet.cfg import read_cfg
+from ..darknet.download import is_official
+from ..darknet.network import Convolution, Network
+from ..darknet.stock import (
     COCO_ANCHORS,
     COCO_CLASSES,
     STOCK_MODELS,
@@ -22,8 +22,8 @@ from core.darknet.stock import (
     stock_name,
     stock_network,
 )
-from core.darknet.text import format_anchors, placeholder_names, read_anchors
-from core.darknet.weights import (
+from ..darknet.text import format_anchors, placeholder_names, read_anchors
+from ..darknet.weights import (
     BatchNorm,
     ConvWeights,
     WeightsFile,
@@ -33,17 +33,17 @@ from core.darknet.weights import (
     read_convolutions,
     recognise,
 )
-from core.datasets.anchors import box_sizes, fit_anchors, mean_best_iou
-from core.datasets.record import Dataset
-from core.detection.description import Description, require_detector
-from core.errors import InputError
-from core.files import PathName
-from core.graph.loading import load_model
-from core.models.checkpoint_files import BACKBONE_CONVOLUTIONS
-from core.models.darknet_files import complete_options
-from core.models.locate import Format, locate
-from core.models.model import Model, ModelOptions, describe_network
-from core.size import Size
+from ..datasets.anchors import box_sizes, fit_anchors, mean_best_iou
+from ..datasets.record import Dataset
+from ..models.checkpoint_files import BACKBONE_CONVOLUTIONS
+from ..models.darknet_files import complete_options
+from ..models.description import Description, require_detector
+from ..models.loading import load_model
+from ..models.locate import Format, locate
+from ..models.model import Model, ModelOptions, describe_network
+from ..support.errors import InputError
+from ..support.files import PathName
+from ..support.size import Size
 
 log = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from typing import TypeVar
 
 import tensorflow.compat.v1 as tf
 
-from core.darknet.network import Network
-from core.errors import InputError
-from core.parallel import usable_cores
-from core.training.cluster import Cluster
+from ..darknet.network import Network
+from ..support.errors import InputError
+from ..support.parallel import usable_cores
+from .cluster import Cluster
 
 Result = TypeVar("Result")
 # Long enough for the chief to validate and save while the others wait.

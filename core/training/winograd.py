@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from core.common import shape_of
-from core.rewrites.winograd import transforms
+from ..common import shape_of
+from ..runtimes.rewrites.winograd import transforms
 
 _TILE = 4
 # With fewer of either, the transforms cost more than they save.

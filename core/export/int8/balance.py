@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from core.darknet.weights import Floats
-from core.export.flatbuffer import LiteModel, Op
-from core.export.int8.groups import group_labels
-from core.export.int8.statistics import Statistics
+from ...support.arrays import Floats
+from ..flatbuffer import LiteModel, Op
+from .groups import group_labels
+from .statistics import Statistics
 
 CONVOLUTIONS = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D)
 _PASS_GAINS = (

@@ -7,18 +7,12 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import ArrayLike
 
-from core.darknet.weights import Floats
-from core.detection.description import Description
-from core.export.flatbuffer import LiteModel, Op
-from core.export.int8.balance import (
-    CONVOLUTIONS,
-    amplify,
-    balance,
-    filter_axis,
-    per_kernel_channel,
-)
-from core.export.int8.ranges import INT8_VERSIONS, Levels, choose_levels, takes_int8
-from core.export.int8.statistics import Statistics, measure
+from ...models.description import Description
+from ...support.arrays import Floats
+from ..flatbuffer import LiteModel, Op
+from .balance import CONVOLUTIONS, amplify, balance, filter_axis, per_kernel_channel
+from .ranges import INT8_VERSIONS, Levels, choose_levels, takes_int8
+from .statistics import Statistics, measure
 
 # Past 8, a logit's probability is within 0.0004 of 0 or 1.
 _LOGIT_LEVELS = Levels(step=1 / 16, zero=0)

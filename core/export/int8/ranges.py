@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from core.darknet.layers import LEAKY_SLOPE
-from core.darknet.weights import Floats
-from core.export.flatbuffer import LiteModel, Op
-from core.export.int8.balance import CONVOLUTIONS
-from core.export.int8.groups import group_labels
-from core.export.int8.statistics import Statistics
+from ...darknet.layers import LEAKY_SLOPE
+from ...support.arrays import Floats
+from ..flatbuffer import LiteModel, Op
+from .balance import CONVOLUTIONS
+from .groups import group_labels
+from .statistics import Statistics
 
 # These only move values, so LiteRT wants the same levels on both sides.
 _MOVES = (

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from core.darknet.weights import Floats
-from core.detection.description import Description
-from core.export.flatbuffer import LiteModel
-from core.parallel import usable_cores
+from ...models.description import Description
+from ...support.arrays import Floats
+from ...support.parallel import usable_cores
+from ..flatbuffer import LiteModel
 
 _SAMPLE_VALUES = 400_000  # of each tensor, over all the pictures
 

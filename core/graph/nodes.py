@@ -1,0 +1,51 @@
+"""Between TensorFlow's GraphDef and the graphs that the rewrites work on."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from ..models.description import Description
+from ..models.graph_def import Graph, Node, stored_nodes
+from ..models.pb_file import network_graph
+
+
+def _set_attribute(attribute: tf.AttrValue, value: Any) -> None:
+    match value:
+        case bool():
+            attribute.b = value
+        case int():
+            attribute.i = value
+        case float():
+            attribute.f = value
+        case str():
+            attribute.s = value.encode()
+        case tuple():
+            attribute.list.SetInParent()
+            attribute.list.i.extend(value)
+        case list():
+            attribute.shape.SetInParent()
+            for side in value:
+                attribute.shape.dim.add(size=side)
+        case np.dtype():
+            attribute.type = tf.as_dtype(value).as_datatype_enum
+        case _:
+            attribute.tensor.dtype = tf.as_dtype(value.dtype).as_datatype_enum
+            attribute.tensor.tensor_shape.CopyFrom(tf.TensorShape(value.shape).as_proto())
+            attribute.tensor.tensor_content = value.tobytes()
+
+
+def to_graph_def(nodes: Iterable[Node]) -> tf.GraphDef:
+    graph_def = tf.GraphDef()
+    graph_def.versions.producer = tf.GRAPH_DEF_VERSION
+    for node in nodes:
+        written = graph_def.node.add(name=node.name, op=node.op, input=node.input)
+        for key, value in node.attr.items():
+            _set_attribute(written.attr[key], value)
+    return graph_def
+
+
+def from_graph_def(graph_def: tf.GraphDef, description: Description) -> Graph:
+    nodes = stored_nodes(memoryview(graph_def.SerializeToString()))
+    return network_graph(nodes, description.network)

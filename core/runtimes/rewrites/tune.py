@@ -1,0 +1,140 @@
+"""The pass: Winograd convolutions where they pay, with what lies between them in tile order."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from ...darknet.layers import Shape
+from ...darknet.network import Convolution, Network
+from ...models.graph_def import Graph, Node, ancestors, constant_input
+from ...models.pb_file import convolution_nodes
+from .tiled import Order, TileBuilder, Tiled
+from .winograd import best_tile
+
+_ACTIVATIONS = ("LeakyRelu", "Relu", "Sigmoid", "Softplus", "Tanh")
+_MOST_SPARE_PIXELS = 1.1  # past this, putting pixels back in order beats convolving the spare ones
+_HALVING = (1, 2, 2, 1)
+
+
+class Target(NamedTuple):
+    """What the pass needs to know of a runtime."""
+
+    overhead: float  # of one rewritten layer's extra operations, in multiply-adds
+    one_picture: bool = True  # whether the batch is fixed at 1
+
+
+TENSORFLOW = Target(overhead=60e6)
+OPENVINO = Target(overhead=10e6)
+ANY_BATCH = TENSORFLOW._replace(one_picture=False)
+
+
+class _Pass:
+    """Each plain node is kept under its name, or has its result in `tiled`, or both."""
+
+    def __init__(self, plain: Graph, target: Target) -> None:
+        self.plain, self.target = plain, target
+        self.builder = TileBuilder(target.one_picture)
+        self.tiled: dict[str, Tiled] = {}
+
+    def nhwc(self, name: str) -> str:
+        if name in self.tiled and name not in self.builder.graph:
+            self.builder.to_nhwc(self.tiled[name], name)
+        return name
+
+    def unblocked(self, name: str, shape: Shape) -> Tiled:
+        tiled = self.tiled.get(name)
+        if tiled and tiled.order.blocks == 1:
+            return tiled
+        return self.builder.from_nhwc(self.nhwc(name), shape)
+
+    def lean(self, name: str) -> Tiled | None:
+        """The tiled form, if further work on it wastes little."""
+        if (tiled := self.tiled.get(name)) is None:
+            return None
+        order = tiled.order
+        is_lean = (
+            order.blocks == 1 and order.rows <= _MOST_SPARE_PIXELS * order.height * order.width
+        )
+        return tiled if is_lean else None
+
+    def repeat(self, node: Node, *sources: Tiled) -> Tiled:
+        """The same operation, with these in place of its first inputs."""
+        inputs = (*(source.name for source in sources), *node.input[len(sources) :])
+        name = self.builder.keep(replace(node, name=f"{node.name}/tiled", input=inputs))
+        return sources[0]._replace(name=name)
+
+    def layer(self, conv: Convolution, node: Node, bias_add: Node) -> Tiled | None:
+        builder, source = self.builder, node.input[0]
+        height, width, filters = conv.output
+        channels = conv.kernel_shape[2]
+        if tile := best_tile(conv, self.target.overhead):
+            kernel, bias = (constant_input(self.plain, user) for user in (node, bias_add))
+            return builder.convolve(
+                self.unblocked(source, Shape(height, width, channels)), kernel, bias, tile
+            )
+        layer = conv.layer
+        if (layer.size, layer.stride) == (1, 1) and (tiled := self.lean(source)):
+            products = self.repeat(node, builder.view(tiled, (1, 1, -1, channels)))
+            products = products._replace(channels=filters, shape=(1, 1, -1, filters))
+            return self.repeat(bias_add, products)
+        return None
+
+    def operation(self, node: Node) -> Tiled | None:
+        builder = self.builder
+        if not node.input or (first := self.tiled.get(node.input[0])) is None:
+            return None
+        order = first.order
+        if node.op in _ACTIVATIONS:
+            return self.repeat(node, first)
+        if node.op in ("AddV2", "Mul"):
+            second = self.tiled.get(node.input[1])
+            if second is None or second.order != order:
+                # Only a shortcut's operands are sure to have one shape.
+                if node.op == "Mul" or not self.lean(node.input[0]):
+                    return None
+                shape = Shape(order.height, order.width, first.channels)
+                second = builder.reorder(self.unblocked(node.input[1], shape), order)
+            return self.repeat(node, first, builder.view(second, first.shape))
+        if (
+            node.op == "MaxPool"
+            and node.attr["ksize"] == node.attr["strides"] == _HALVING
+            and not (order.tile % 2 or order.height % 2 or order.width % 2)
+        ):
+            # Each window lies inside one tile, so the tiles pass for channels.
+            pooled = self.repeat(node, builder.view(first, (1, order.tile, order.tile, -1)))
+            half = Order(order.height // 2, order.width // 2, order.tile // 2, order.blocks)
+            return pooled._replace(order=half, shape=(1, half.tile, half.tile, -1))
+        return None
+
+
+def tune(plain: Graph, network: Network, target: Target) -> Graph:
+    """The same function of `inputs`, in fewer multiplications. `plain` is a float32 heads graph."""
+    layers = convolution_nodes(plain.values())
+    if len(layers) != len(network.convolutions):
+        return plain  # another tool has been at it
+    whole_layers = {
+        parts[0].name: (conv, bias_add)
+        for conv, (parts, bias_add) in zip(network.convolutions, layers, strict=True)
+        if conv.layer.groups == 1 and len(parts) == 1
+    }
+    rewrite = _Pass(plain, target)
+    builder = rewrite.builder
+    for node in plain.values():
+        if node.name in rewrite.tiled:
+            continue
+        builder.scope = result = node.name
+        if node.name in whole_layers:
+            conv, bias_add = whole_layers[node.name]
+            result, tiled = bias_add.name, rewrite.layer(conv, node, bias_add)
+        else:
+            tiled = rewrite.operation(node)
+        if tiled:
+            rewrite.tiled[result] = tiled
+        else:
+            for name in node.input:
+                rewrite.nhwc(name)
+            builder.keep(node)
+
+    graph = builder.graph
+    inputs = {name: node.input for name, node in graph.items()}
+    needed = ancestors(inputs, (head.name for head in network.heads))
+    return {name: node for name, node in graph.items() if name in needed}

@@ -1,0 +1,1 @@
+"""Plumbing that every package needs: errors, files, outputs, sizes, progress and threads."""

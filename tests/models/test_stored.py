@@ -1,0 +1,39 @@
+"""What users stored with a release opens in every later one. Never regenerate these files."""
+
+import cv2
+import numpy as np
+import pytest
+
+from core import Detector
+from core.training.folder import RunFolder
+from tests.helpers import HEAD_TOLERANCE, ROOT
+
+FOLDER = ROOT / "tests" / "stored" / "version-1"
+MODELS = [
+    "checkpoint",
+    "run",
+    "model.weights",
+    "model.pb",
+    "saved_model",
+    "model.tflite",
+    "model.onnx",
+]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_stored_model_gives_what_opencv_does(name):
+    inputs = np.random.default_rng(0).random((1, 32, 32, 3), np.float32)
+    theirs = cv2.dnn.readNetFromDarknet(str(FOLDER / "model.cfg"), str(FOLDER / "model.weights"))
+    theirs.setInput(inputs.transpose(0, 3, 1, 2))
+    with Detector(FOLDER / name) as detector:
+        assert detector.names == ("circle", "square", "triangle", "star")
+        assert detector.description.network.heads[0].layer.anchors == ((6, 6), (12, 12))
+        (ours,) = detector.runtime.run(inputs)
+    assert np.abs(ours - theirs.forward("conv_1").transpose(0, 2, 3, 1)).max() < HEAD_TOLERANCE
+
+
+def test_a_stored_run_has_its_settings_and_optimiser_state():
+    folder = RunFolder(FOLDER / "run")
+    recipe, progress = folder.read_plan().recipe, folder.read_last()
+    assert (recipe.steps, recipe.batch, progress.step) == (3, 2, 3)
+    assert any(values.size > 1 and values.any() for values in progress.state.values())

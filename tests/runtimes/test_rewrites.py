@@ -1,0 +1,206 @@
+"""The tuned graph computes what the plain one does, and is used only where it pays."""
+
+import subprocess
+import sys
+from collections import Counter
+
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+from numpy.lib.stride_tricks import sliding_window_view
+
+from core import Detector
+from core.darknet.stock import stock_network
+from core.detection.resize import network_input
+from core.export.tuned import tune_graph
+from core.graph.freeze import add_detections, heads_graph
+from core.graph.nodes import from_graph_def
+from core.media.images import load_pixels
+from core.models.loading import load_model
+from core.models.locate import locate
+from core.runtimes import IS_X86
+from core.runtimes.rewrites import tune as rewrites
+from core.runtimes.rewrites.winograd import best_tile, transforms
+from core.support.size import Size
+from tests.graph.test_reference import DETECTORS
+from tests.helpers import (
+    HEAD_TOLERANCE,
+    ROOT,
+    assert_matches_darknet,
+    cfg_text,
+    load_graph,
+    reference_runs,
+    seeded_model,
+)
+
+RUNTIMES = ("tensorflow", "openvino")
+
+
+@pytest.fixture
+def rewritten(monkeypatch):
+    """Tunes on any processor, and counts the operations of each tuned graph."""
+    counts, tune = [], rewrites.tune
+
+    def counting(*arguments):
+        graph = tune(*arguments)
+        counts.append(Counter(node.op for node in graph.values()))
+        return graph
+
+    monkeypatch.setattr(rewrites, "tune", counting)
+    monkeypatch.setattr("core.runtimes.IS_X86", True)
+    monkeypatch.setattr("core.runtimes.tensorflow._has_onednn", lambda config: True)
+    return counts
+
+
+def force_tiles(monkeypatch, *tiles):
+    """Rewrite every layer that can be, however small, with these tile sides in turn."""
+
+    def forced(conv, overhead):
+        return best_tile(conv, -np.inf) and tiles[conv.position % len(tiles)]
+
+    monkeypatch.setattr(rewrites, "best_tile", forced)
+
+
+def plain_heads(model, batch):
+    with load_graph(heads_graph(model)) as session:
+        outputs = [f"{head.name}:0" for head in model.description.network.heads]
+        return session.run(outputs, {"inputs:0": batch})
+
+
+def two_pictures(model):
+    return np.random.default_rng(0).random((2, *model.description.network.input_shape), np.float32)
+
+
+def assert_heads_close(actual, expected):
+    for ours, theirs in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=HEAD_TOLERANCE, strict=True)
+
+
+@pytest.mark.parametrize("tile", [2, 3, 4])
+def test_the_transforms_compute_a_correlation(tile):
+    rng = np.random.default_rng(tile)
+    patch, kernel = rng.normal(size=(tile + 2, tile + 2)), rng.normal(size=(3, 3))
+    inputs, kernels, outputs = transforms(tile)
+    result = outputs @ ((kernels @ kernel.ravel()) * (inputs @ patch.ravel()))
+    expected = (sliding_window_view(patch, (3, 3)) * kernel).sum(axis=(2, 3))
+    np.testing.assert_allclose(result, expected.ravel(), atol=1e-5)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize(
+    ("size", "tiles"),
+    [
+        ("52x44", [4]),
+        ("64x32", [4]),
+        ("48x72", [3]),
+        ("50x37", [2]),
+        ("96x48", [2, 3, 4, 4, 2]),
+        ("3x5", [4, 2]),
+    ],
+)
+def test_any_tile_on_any_size(monkeypatch, rewritten, runtime, size, tiles):
+    force_tiles(monkeypatch, *tiles)
+    width, height = Size.parse(size)
+    text = cfg_text("tiled").replace("=52\nheight=44", f"={width}\nheight={height}")
+    model = seeded_model(text)
+    batch = two_pictures(model)
+    with Detector(model, runtime=runtime) as detector:
+        assert_heads_close(detector.runtime.run(batch), plain_heads(model, batch))
+    assert rewritten[0]["BatchMatMulV2"] == 8
+
+
+@pytest.mark.parametrize("tune", [False, True])
+def test_every_layer_in_openvino(rewritten, tune):
+    model = seeded_model(cfg_text("every_layer"))
+    batch = two_pictures(model)
+    with Detector(model, runtime="openvino", tune=tune) as detector:
+        assert_heads_close(detector.runtime.run(batch), plain_heads(model, batch))
+    assert len(rewritten) == tune
+
+
+@pytest.mark.parametrize("tile", [2, 3, 4])
+def test_a_stored_tuned_graph_takes_a_batch(monkeypatch, rewritten, tmp_path, tile):
+    force_tiles(monkeypatch, tile)
+    model = seeded_model(cfg_text("tiled"))
+    batch = two_pictures(model)
+    expected = plain_heads(model, batch)
+    graph_def, description = tune_graph(heads_graph(model), model.description)
+    assert Counter(node.op for node in graph_def.node)["BatchMatMulV2"] == 8
+    with load_graph(graph_def) as session:
+        assert_heads_close(session.run(["feature_map_1:0"], {"inputs:0": batch}), expected)
+
+    add_detections(graph_def, description)
+    for runtime in RUNTIMES:
+        (path := tmp_path / "tuned.pb").write_bytes(graph_def.SerializeToString())
+        with Detector(path, runtime=runtime) as detector:
+            path.write_bytes(b"")  # once loaded, a model needs its file no more
+            assert detector.description.tuned
+            assert_heads_close(detector.runtime.run(batch), expected)
+    assert not rewritten
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("stem", DETECTORS)
+def test_darknets_heads(shared, darknet_seeded, monkeypatch, rewritten, stem, runtime):
+    name, size = stem.rsplit("-", 1)
+    if "tiny" in name:  # at these sizes, the rule would leave them direct
+        force_tiles(monkeypatch, 4)
+    cfg = shared / "models" / f"{name}.cfg"
+    with Detector(darknet_seeded(name), cfg=cfg, size=size, runtime=runtime) as detector:
+        shape = detector.description.network.input_shape
+        heads = detector.runtime.run(np.random.RandomState(1).rand(1, *shape).astype(np.float32))
+    expected = np.load(shared / "reference" / "heads" / f"{stem}.npz")
+    assert_heads_close(heads, [expected[key] for key in sorted(expected)])
+    assert rewritten[0]["BatchMatMulV2"] >= 3
+
+
+def test_darknets_detections_in_openvino(shared, rewritten):
+    for (name, second_mask, resize), runs in reference_runs(shared).items():
+        cfg = None if second_mask else shared / "models" / f"{name}.cfg"
+        path = shared / "models" / f"{name}.weights"
+        with Detector(path, cfg=cfg, resize=resize, runtime="openvino") as detector:
+            results = detector.stream(shared / run["image"] for run in runs)
+            for run, found in zip(runs, results, strict=True):
+                assert_matches_darknet(found.records(), run, found.image_size, detector.description)
+    assert any(counts["BatchMatMulV2"] for counts in rewritten)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_trained_weights_keep_the_head_tolerance(shared, monkeypatch, rewritten, runtime):
+    force_tiles(monkeypatch, 4)  # the tile that rounds the most
+    model = load_model(locate(shared / "models" / "yolov3-tiny.weights"))
+    pixels = load_pixels(shared / "images" / "dog.jpg")
+    batch = network_input(pixels, Size(416, 416), "letterbox")[0][None]
+    with Detector(model, runtime=runtime) as detector:
+        assert_heads_close(detector.runtime.run(batch), plain_heads(model, batch))
+    assert rewritten[0]["BatchMatMulV2"] == 9
+
+
+def test_the_rule_on_yolov3():
+    tiles = {
+        conv.output.height: best_tile(conv, rewrites.TENSORFLOW.overhead)
+        for conv in stock_network("yolov3").with_size(Size(416, 416)).convolutions
+        if (conv.layer.size, conv.layer.stride) == (3, 1)
+    }
+    assert tiles == {416: None, 208: None, 104: 4, 52: 4, 26: 4, 13: 3}
+
+
+def test_a_depthwise_model_is_left_alone(shared):
+    model = seeded_model((shared / "models" / "yolo-fastest-1.1.cfg").read_text())
+    plain = from_graph_def(heads_graph(model), model.description)
+    assert rewrites.tune(plain, model.description.network, rewrites.OPENVINO) == plain
+
+
+def test_a_gpu_gets_the_plain_graph(monkeypatch, rewritten, small_pb):
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["a GPU"])
+    Detector(small_pb).close()
+    assert not rewritten
+
+
+@pytest.mark.skipif(not IS_X86 or sys.platform == "darwin", reason="built without oneDNN")
+@pytest.mark.parametrize("switch", ["0", "1"])
+def test_onednn_is_noticed(monkeypatch, switch):
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", switch)
+    code = "from core.runtimes.tensorflow import _has_onednn; print(+_has_onednn(None))"
+    process = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert process.stdout.strip() == switch, process.stderr

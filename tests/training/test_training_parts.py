@@ -1,0 +1,277 @@
+"""Augmentation, schedules, starting weights, and the graph's own arithmetic."""
+
+import json
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+from PIL import Image
+
+from core.darknet.cfg import format_cfg, parse_cfg, read_cfg
+from core.darknet.stock import stock_network
+from core.darknet.weights import write_weights
+from core.datasets.read import read_dataset
+from core.datasets.sample import NAMES, write_sample_data
+from core.models.model import ModelOptions, describe_network
+from core.support.errors import InputError
+from core.support.size import Size
+from core.training.batches import Batches
+from core.training.cfg_recipe import cfg_settings
+from core.training.cluster import Cluster, read_cluster
+from core.training.data import DataOptions, read_training_data
+from core.training.history import Entry, best_entry
+from core.training.optimiser import Optimiser
+from core.training.recipe import Recipe
+from core.training.start import layers_to_freeze, open_source, starting_model
+from core.training.winograd import tiled_convolution
+from tests.helpers import seeded_model, write_darknet
+
+TINY = stock_network("yolov3-tiny")
+
+
+@pytest.fixture(scope="module")
+def shapes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shapes")
+    write_sample_data(folder, 50, 6)
+    return read_dataset(folder)
+
+
+def start_from(shapes, weights=None, **options):
+    options = ModelOptions(**options)
+    return starting_model(open_source(weights, options), shapes, NAMES, options, seed=0)
+
+
+def one_red_box(folder, size, box, orientation=1):
+    picture = Image.new("RGB", size, "black")
+    picture.paste("red", box)
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    stored = picture.transpose(Image.Transpose.ROTATE_90) if orientation == 6 else picture
+    path = folder / "a.jpg"
+    stored.save(path, exif=exif, quality=95, subsampling=0)
+    (folder / "list.txt").write_text(f"{path} {','.join(map(str, box))},0\n")
+    return read_dataset(folder / "list.txt").images
+
+
+@pytest.mark.parametrize(
+    ("size", "box", "orientation", "resize"),
+    [
+        ((300, 200), (100, 60, 170, 110), 1, "letterbox"),
+        ((900, 1600), (300, 500, 520, 900), 6, "letterbox"),  # decoded small, then turned
+        ((90, 40), (30, 12, 50, 24), 1, "stretch"),
+    ],
+)
+def test_boxes_follow_the_pixels(tmp_path, size, box, orientation, resize):
+    images = one_red_box(tmp_path, size, box, orientation)
+    description = replace(describe_network(TINY.with_size(Size(160, 160))), resize=resize)
+    settings = {"flip": "both", "zoom": 2, "multi_scale": True, "batch": 2}
+    # Brightening clips, which would move a blurred edge's halfway point outwards.
+    settings |= {"hue": 0, "saturation": 1, "exposure": 1}
+    batches = Batches(images, description, Recipe().with_settings(settings))
+    seen, sizes = 0, set()
+    for number in range(0, 200, 10):
+        for pixels, boxes, _ in zip(*batches[number], strict=True):
+            sizes.add(pixels.shape[:2])
+            redness = pixels[..., 0].astype(int) - pixels[..., 1]
+            if boxes.any():
+                # The median, because JPEG overshoots at the edges.
+                rows, columns = np.nonzero(redness > np.median(redness[redness > 60]) / 2)
+                found = (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)
+                np.testing.assert_allclose(boxes[0], found, atol=1)
+                seen += 1
+    assert seen > 30
+    assert len(sizes) > 1 and not (np.array(list(sizes)) % 32).any()
+
+
+def test_mosaic_boxes_lie_on_their_objects(tmp_path):
+    images = one_red_box(tmp_path, (300, 200), (100, 60, 170, 110))
+    description = describe_network(TINY.with_size(Size(160, 160)))
+    batch = Batches(images, description, Recipe().with_settings({"mosaic": 1}))[0]
+    assert batch.boxes.shape[1] > 1
+    for pixels, boxes, classes in zip(*batch, strict=True):
+        for x0, y0, x1, y1 in boxes[classes >= 0].round().astype(int):
+            inside = pixels[y0 + 1 : y1 - 1, x0 + 1 : x1 - 1].astype(int)
+            assert (inside[..., 0] - inside[..., 1] > 60).all()
+
+
+def test_batches_depend_on_the_seed_and_number_alone(shapes):
+    description = describe_network(TINY.with_size(Size(96, 96)))
+
+    def pixels(number, seed=0, cluster=Cluster()):  # noqa: B008
+        return Batches(shapes.images, description, Recipe(seed=seed), cluster)[number].pixels
+
+    assert np.array_equal(pixels(7), pixels(7))
+    assert not np.array_equal(pixels(7), pixels(8))
+    assert not np.array_equal(pixels(7), pixels(7, seed=1))
+    shares = [pixels(7, cluster=Cluster(("a:1", "b:1"), rank)) for rank in (0, 1)]
+    assert np.array_equal(np.concatenate(shares), pixels(7))
+
+
+def test_the_rate_rises_and_then_falls():
+    recipe = Recipe(steps=109, warmup=10, learning_rate=1)
+    assert [recipe.rate(step) for step in (1, 5, 10, 60)] == pytest.approx([0.1, 0.5, 1, 0.5])
+    assert 0 < recipe.rate(109) < 1e-3
+
+
+def test_a_cfgs_settings_are_honoured_or_listed(shared):
+    settings, unused = cfg_settings(read_cfg(shared / "models" / "yolov3-tiny.cfg"))
+    recipe = Recipe().with_settings(settings)
+    assert (recipe.steps, recipe.optimizer, recipe.weight_decay) == (500200, "sgd", 0.0005)
+    assert (recipe.loss.ignore_threshold, recipe.loss.box_loss) == (0.7, "darknet")
+    assert (recipe.augmentation.jitter, recipe.augmentation.multi_scale) == (0.3, True)
+    rates = [recipe.rate(step) for step in (500, 1000, 399_999, 400_000, 450_000)]
+    assert rates == pytest.approx([0.001 / 16, 0.001, 0.001, 0.0001, 0.00001])
+    assert unused == ["angle=0", "truth_thresh=1"]
+    assert Recipe().with_settings(json.loads(json.dumps(recipe.settings()))) == recipe
+
+
+def test_subdivisions_become_accumulation():
+    text = format_cfg(TINY).replace("[net]", "[net]\nbatch=64\nsubdivisions=16\npolicy=poly")
+    settings, unused = cfg_settings(parse_cfg(text))
+    assert (settings["batch"], settings["accumulate"]) == (4, 16)
+    assert unused == ["policy=poly"]
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_optimisers_follow_their_formulas(optimizer):
+    rng = np.random.default_rng(0)
+    values = [rng.normal(0, 0.2, shape) for shape in ((1, 1, 2, 3), (3,))]
+    slopes = [rng.normal(0, 1, value.shape) for value in values]
+    rates, recipe = (0.1, 0.03, 0.05), Recipe(optimizer=optimizer, weight_decay=0.2)
+    with tf.Graph().as_default(), tf.Session() as session:
+        variables = [tf.Variable(value, dtype=tf.float32) for value in values]
+        optimiser = Optimiser(variables, set(), recipe)
+        session.run(tf.variables_initializer(variables))
+        session.run(tf.variables_initializer(optimiser.state))
+        for step, rate in enumerate(rates, start=1):
+            gradients = [tf.constant(slope * step, tf.float32) for slope in slopes]
+            session.run(optimiser.apply(gradients, tf.constant(rate), tf.constant(step)))
+        results = session.run(variables)
+    for theta, slope, result in zip(values, slopes, results, strict=True):
+        decay, pace = (0.2, np.sqrt(np.mean(theta**2)) / 0.05) if theta.ndim > 1 else (0, 1)
+        v = squares = 0
+        for step, rate in enumerate(rates, start=1):
+            if optimizer == "sgd":  # as Darknet's update_convolutional_layer
+                v = 0.9 * v + slope * step + decay * theta
+                theta = theta - rate * v
+            else:
+                v, squares = (
+                    0.9 * v + 0.1 * slope * step,
+                    0.99 * squares + 0.01 * (slope * step) ** 2,
+                )
+                move = v / (1 - 0.9**step) / np.sqrt(squares / (1 - 0.99**step))
+                theta = theta * (1 - rate * decay) - rate * pace * move
+        np.testing.assert_allclose(result, theta, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (2, 4, 8), (3, 13, 10), (4, 7, 5)])
+def test_the_tiled_convolution_has_the_direct_ones_values_and_gradients(shape):
+    rng = np.random.default_rng(0)
+    values = [rng.normal(size=size) for size in ((*shape, 5), (3, 3, 5, 6), (*shape, 6))]
+    with tf.Graph().as_default(), tf.Session() as session:
+        pixels, kernel, upstream = (tf.constant(value, tf.float32) for value in values)
+        inputs = tf.placeholder_with_default(pixels, [shape[0], None, None, 5])
+        both = (tiled_convolution(inputs, kernel), tf.nn.conv2d(inputs, kernel, 1, "SAME"))
+        ours, direct = session.run(
+            [[y, *tf.gradients(y, [inputs, kernel], upstream)] for y in both]
+        )
+    for first, second in zip(ours, direct, strict=True):
+        np.testing.assert_allclose(first, second, atol=2e-4)
+
+
+def test_a_detector_of_other_classes_keeps_all_but_its_output_layers(shapes, tmp_path):
+    old = seeded_model(format_cfg(TINY.with_classes(7)))
+    weights, _ = write_darknet(old, tmp_path)
+    start = start_from(shapes, weights)
+    network = start.model.description.network
+    pairs = zip(old.weights, start.model.weights, strict=True)
+    kept = [np.array_equal(before.kernel, after.kernel) for before, after in pairs]
+    assert [index for index, same in enumerate(kept) if not same] == [9, 12]
+    assert network.classes == 4
+    assert [head.layer.mask for head in network.heads] == [(3, 4, 5), (0, 1, 2)]
+    assert network.heads[0].layer.anchors != TINY.heads[0].layer.anchors
+    assert [layers_to_freeze(start, choice) for choice in ("early", "backbone", 0)] == [5, 13, 0]
+
+    write_weights(partial := tmp_path / "yolov3-tiny.conv.11", old.weights[:6])
+    (cfg := tmp_path / "mine.cfg").write_text(format_cfg(TINY.with_classes(4)))
+    for options in ({}, {"cfg": cfg}):
+        assert start_from(shapes, partial, **options).trained_layers == 12
+    assert start_from(shapes, weights, cfg=cfg).trained_layers == len(TINY.layers)
+    partial.write_bytes(partial.read_bytes()[:-400])
+    with pytest.raises(InputError, match="no whole layers"):
+        start_from(shapes, partial)
+
+
+@pytest.mark.parametrize("classifier_floats", [0, 1_025_000], ids=["conv.74", "weights"])
+def test_darknet53_starts_the_documented_network(shapes, tmp_path, classifier_floats):
+    path = tmp_path / "darknet53"
+    with path.open("wb") as stream:
+        stream.write(np.array([0, 2, 0, 0, 0, 0x3F800000], "<u4").tobytes())  # its first β is 1
+        stream.truncate(162_482_580 + 4 * classifier_floats)  # darknet53.conv.74's size
+    start = start_from(shapes, path)
+    assert start.model.description.network.floats == stock_network("yolov3").with_classes(4).floats
+    assert start.model.weights[0].bias[0] == 1
+    assert [bool(conv.kernel.any()) for conv in start.model.weights[51:53]] == [False, True]
+    assert layers_to_freeze(start, "backbone") == 75
+
+
+def test_untrained_layers_are_never_frozen(shapes):
+    start = start_from(shapes, cfg="yolov3-tiny")
+    assert layers_to_freeze(start, "early") == 0
+    for choice in ("backbone", 3):
+        with pytest.raises(InputError, match="freeze"):
+            layers_to_freeze(start, choice)
+
+
+def test_boxes_of_one_size_still_get_anchors(shapes):
+    box = np.float32([[10, 10, 50, 50]])
+    alike = [replace(image, boxes=box, crowd=np.zeros(1, bool)) for image in shapes.images]
+    start = start_from(replace(shapes, images=tuple(alike)), cfg="yolov3-tiny")
+    sides = [width for width, _ in start.model.description.network.heads[0].layer.anchors]
+    assert len(set(sides)) == 6 and sides[0] < 43 < sides[-1]
+
+
+def test_validation_is_never_what_is_trained_on(shared, caplog):
+    caplog.set_level(logging.INFO, "core")
+    bccd = shared / "datasets" / "bccd"
+
+    def stems(**options):
+        data = read_training_data(DataOptions(str(bccd), **options), None, ())
+        return [
+            {Path(image.path).stem for image in part.images} if part else None for part in data[:2]
+        ]
+
+    def listed(split):
+        return set((bccd / "ImageSets" / "Main" / f"{split}.txt").read_text().split())
+
+    assert stems() == [listed("train"), listed("val")]
+    training, held = stems(split="trainval")
+    assert len(held) == 29 and not training & held and training | held == listed("trainval")
+    assert stems(split="trainval", hold_out=0) == [listed("trainval"), None]
+    stems(split="trainval", val_split="val")
+    assert "87 validation pictures are trained on" in caplog.text
+
+
+def test_the_best_entry_weighs_both_scores_and_prefers_the_later():
+    scores = [(1.0, 0.3), (0.98, 0.7), (None, None), (0.98, 0.7), (0.9, 0.7)]
+    assert best_entry([Entry(n, 0, 0, 0, 0, 0, *ap) for n, ap in enumerate(scores)]).step == 3
+
+
+def test_tf_config(monkeypatch):
+    def cluster(text):
+        monkeypatch.setenv("TF_CONFIG", text if isinstance(text, str) else json.dumps(text))
+        return read_cluster()
+
+    jobs = {"worker": ["b:2", "c:3"], "chief": ["a:1"]}
+    assert cluster({"cluster": jobs, "task": {"type": "worker", "index": 1}}) == (
+        ("a:1", "b:2", "c:3"),
+        2,
+    )
+    assert cluster("").workers == cluster("{}").workers == 1
+    past_the_end = {"cluster": jobs, "task": {"type": "worker", "index": 2}}
+    for wrong in ("{'a': 1}", "[1]", {"cluster": jobs}, past_the_end):
+        with pytest.raises(InputError, match="TF_CONFIG"):
+            cluster(wrong)
