@@ -17,6 +17,8 @@ EXTRAS = {
     "openvino": ["openvino>=2026.0"],
 }
 EXTRAS["all"] = sorted({package for packages in EXTRAS.values() for package in packages})
+# Not in "all": NVIDIA's libraries take gigabytes.
+EXTRAS["gpu"] = ['tensorflow[and-cuda]>=2.19; sys_platform == "linux"']
 # OpenCV 4 and pycocotools are the tests' independent references.
 EXTRAS["test"] = [
     *EXTRAS["all"],
