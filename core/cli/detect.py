@@ -12,12 +12,13 @@ from pathlib import Path
 from PIL import Image
 from tqdm import tqdm
 
+from ..datasets.classes import choose_classes
 from ..detection.result import Detections
 from ..detector import DEFAULT_MODEL
 from ..jobs.outputs import Outputs
 from ..jobs.pipeline import Job
 from ..jobs.result_files import CSV, JSON_LINES, Layout, ResultStream
-from ..jobs.settings import choose_classes, fingerprint, stored_names
+from ..jobs.settings import fingerprint, stored_names
 from ..jobs.sources import MEDIA_SUFFIXES, Kind, Source, expected_frames, find_sources
 from ..jobs.writer import Frame, Writer
 from ..media.images import MAX_PIXELS

@@ -11,7 +11,7 @@ from ..media.folders import files_under
 from ..media.images import IMAGE_SUFFIXES, image_size
 from ..media.video import VIDEO_SUFFIXES, require_video, stated_frames
 from ..support.errors import InputError
-from .path_lists import LIST_SUFFIXES, listed_paths
+from ..support.path_lists import LIST_SUFFIXES, listed_paths
 
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 OnError = Callable[[InputError], None]

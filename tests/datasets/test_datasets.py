@@ -314,7 +314,7 @@ def test_cocos_spellings_are_darknets(tmp_path, names, expected):
 
 def test_a_class_that_the_model_lacks_is_an_error(tmp_path):
     dataset = read_dataset(labelled.beside(tmp_path, names=("cat", "dogg", "car", "unused")))
-    with pytest.raises(InputError, match=r"图.txt, line 1: .* 'dogg' \(the nearest is 'dog'\)"):
+    with pytest.raises(InputError, match=r"图.txt, line 1: .* 'dogg' \(did you mean 'dog'\?\)"):
         match_classes(dataset, COCO_NAMES)
     with pytest.raises(InputError, match="fits 2 of the model's names"):
         match_classes(dataset, ["cat", "cat", "dogg", "car"])

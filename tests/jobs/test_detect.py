@@ -11,9 +11,9 @@ from PIL import Image
 
 from core import Detections, Detector, InputError
 from core.cli import run_command
+from core.datasets.classes import choose_classes
 from core.jobs.labels import label_text
-from core.jobs.path_lists import listed_paths
-from core.jobs.settings import choose_classes
+from core.support.path_lists import listed_paths
 from core.support.size import Size
 from tests.detect_support import contents, disk_full_at, json_lines, save_pictures
 from tests.helpers import assert_refused, cfg_text, picture, seeded_model, yolov3
@@ -155,7 +155,7 @@ def test_a_list_names_its_missing_and_ambiguous_lines(detect, caplog):
     assert detect("set/list.txt") == 1
     assert detect.seen == 1 and "set/list.txt, line 3: no such file: 'gone.jpg'" in caplog.text
     save_pictures("a.jpg")
-    with pytest.raises(InputError, match=r"line 1: a\.jpg is both"):
+    with pytest.raises(InputError, match=r"line 1: a\.jpg may mean"):
         detect("set/list.txt")
 
 
