@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .detection.result import Detections as Detections
     from .detector import Detector as Detector
+    from .media.addresses import redact_address as redact_address
     from .media.drawing import draw as draw
+    from .media.video import read_video as read_video
     from .support.errors import InputError as InputError
 
 __version__ = "0.2.0"
@@ -21,6 +23,8 @@ _HOMES = {
     "Detector": ".detector",
     "InputError": ".support.errors",
     "draw": ".media.drawing",
+    "read_video": ".media.video",
+    "redact_address": ".media.addresses",
 }
 __all__ = list(_HOMES)
 

@@ -13,7 +13,7 @@ import numpy as np
 from ..detection.result import Detections
 from ..detector import Detector
 from ..media.images import Pixels, load_pixels
-from ..media.video import count_frames, read_live, read_video
+from ..media.video import count_frames, read_video
 from ..support.errors import InputError
 from ..support.parallel import ordered_map, usable_cores
 from .sources import Kind, OnError, Source
@@ -69,7 +69,7 @@ class Job:
 
     def _read_video(self, source: Source) -> Iterator[Frame]:
         if source.live:
-            frames = read_live(source.path, drop=source.kind is Kind.CAMERA)
+            frames = read_video(source.path)
         else:
             frames = read_video(source.path, self._first_needed(source))
         try:

@@ -26,10 +26,13 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2
 log = logging.getLogger(__name__)
 
 
-def draw(image: ImageSource, detections: Detections, font: PathName | None = None) -> Image.Image:
+def draw(
+    image: ImageSource, detections: Detections, font: PathName | None = None, *, labels: bool = True
+) -> Image.Image:
     """Return an upright RGB copy of the picture with its detections drawn on it.
 
     `font` is a font file. A name that it cannot write is written in one of the system's.
+    With `labels=False`, only the boxes are drawn.
     """
     canvas = load_image(image)
     if canvas is image:
@@ -50,6 +53,8 @@ def draw(image: ImageSource, detections: Detections, font: PathName | None = Non
         thickness = min(line, (box[2] - box[0] + 1) // 2, (box[3] - box[1] + 1) // 2)
         corners = (box[0], box[1], box[2] - 1, box[3] - 1)
         pen.rectangle(corners, outline=class_colour(class_id), width=thickness)
+    if not labels:
+        return canvas
     taken: list[Rectangle] = []
     font = None if font is None else os.fspath(font)
     for box, class_id, score in zip(boxes[:MAX_LABELS], class_ids, detections.scores, strict=False):

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from core import InputError
-from core.media.video import read_live, read_video
+from core.media.video import read_video
 from tests.detect_support import contents, disk_full_at, json_lines
 from tests.helpers import ROOT, picture
 
@@ -154,7 +154,7 @@ def test_a_camera_is_opened_as_one_and_a_slow_reader_gets_its_newest_frame(monke
 
     monkeypatch.setattr(av, "open", open_pattern)
     threads = threading.active_count()
-    frames = read_live(os.devnull, drop=True)
+    frames = read_video(os.devnull)
     numbers = [next(frames)[1].number]
     time.sleep(0.2)
     numbers += [timing.number for _, timing in frames]
