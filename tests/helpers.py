@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from core.darknet.cfg import format_cfg, parse_cfg
+from core.darknet.cfg import parse_cfg
+from core.darknet.cfg_writer import format_cfg
 from core.darknet.weights import BatchNorm, ConvWeights, write_weights
 from core.models.model import Model, describe_network
 

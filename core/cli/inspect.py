@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..darknet import layers
-from ..darknet.cfg import read_cfg, section_name
+from ..darknet.cfg import read_cfg
 from ..darknet.network import Network
 from ..darknet.stock import COCO_CLASSES, stock_name, stock_network
 from ..darknet.text import format_anchors
@@ -120,7 +120,7 @@ def _detail(layer: layers.Layer) -> str:
 
 def _layer_table(network: Network, weights: Sequence[ConvWeights]) -> str:
     rows: list[list[object]] = [
-        [position, section_name(layer), _detail(layer), shape, "", "", "", ""]
+        [position, layer.section, _detail(layer), shape, "", "", "", ""]
         for position, (layer, shape) in enumerate(zip(network.layers, network.shapes, strict=True))
     ]
     for conv, names in zip(network.convolutions, variable_names(network), strict=True):

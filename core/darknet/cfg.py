@@ -1,17 +1,19 @@
-"""Darknet's .cfg files, to layer records and back."""
+"""Darknet's .cfg files, as layer records."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from ..support.errors import InputError
 from ..support.files import PathName, read_text
 from ..support.size import Size
 from . import layers as records
-from .layers import ACTIVATIONS, NMS_KINDS, Layer
+from .layers import ACTIVATIONS, NMS_KINDS, Anchors, Layer
 from .network import Network
 from .sections import Section, read_sections
-from .text import format_anchors, pair_anchors
+from .text import pair_anchors
 
 log = logging.getLogger(__name__)
 
@@ -24,13 +26,15 @@ _UNSUPPORTED = {
         (
             *("binary", "xnor", "bin_output", "antialiasing", "coordconv", "deform", "flipped"),
             *("sway", "rotate", "stretch", "stretch_sway", "maxpool_depth", "maxpool_zero_nonmax"),
-            *("dontload", "dontloadscales", "dontsave", "numload", "scale_wh"),
+            *("dontload", "dontloadscales", "dontsave", "numload", "scale_wh", "classfix"),
+            *("flatten", "extra", "background", "log", "sqrt"),
         ),
         "0",
     ),
-    **dict.fromkeys(("dilation", "alpha", "beta", "temperature"), "1"),
+    **dict.fromkeys(("alpha", "beta", "temperature"), "1"),
     **dict.fromkeys(("weights_type", "weights_normalization"), "none"),
-    **dict.fromkeys(("share_index", "tree", "embedding_layer", "yolo_point"), ""),
+    **dict.fromkeys(("share_index", "tree", "embedding_layer"), ""),
+    **{"yolo_point": "center", "coords": "4"},
 }
 _TRAINING_KEYS = frozenset(
     (
@@ -40,6 +44,8 @@ _TRAINING_KEYS = frozenset(
         *("objectness_smooth", "counters_per_class", "stopbackward", "onlyforward", "clip"),
         *("learning_rate", "burnin_update", "dont_update", "train_only_bn", "assisted_excitation"),
         *("probability", "dropblock", "dropblock_size_rel", "dropblock_size_abs", "pad"),
+        *("bias_match", "rescore", "absolute", "thresh", "object_scale", "noobject_scale"),
+        *("class_scale", "coord_scale", "mask_scale", "uc_normalizer"),
     )
 )
 
@@ -66,8 +72,7 @@ def _sources(section: Section, key: str, position: int) -> tuple[int, ...]:
 def _convolutional(section: Section, position: int) -> Layer:
     size = section.integer("size", 1)
     padding = section.integer("padding", 0, least=0)
-    if size == 1:
-        section.unread.pop("dilation", None)  # it has nothing to spread
+    dilation = section.integer("dilation", 1)
     return records.Convolutional(
         filters=section.integer("filters", 1),
         size=size,
@@ -76,6 +81,7 @@ def _convolutional(section: Section, position: int) -> Layer:
         groups=section.integer("groups", 1),
         batch_normalize=section.flag("batch_normalize") | section.flag("cbn"),
         activation=section.choice("activation", "logistic", ACTIVATIONS),
+        dilation=dilation if size > 1 else 1,  # one pixel has nothing to spread
     )
 
 
@@ -100,11 +106,17 @@ def _shortcut(section: Section, position: int) -> Layer:
     return records.Shortcut(_sources(section, "from", position), activation)
 
 
-def _scale_channels(section: Section, position: int) -> Layer:
+def _product(
+    kind: type[records.ScaleChannels | records.Sam], section: Section, position: int
+) -> Layer:
     source, *others = _sources(section, "from", position)
     if others:
         raise section.error("from: expected one layer", "from")
-    return records.ScaleChannels(source, section.choice("activation", "linear", ACTIVATIONS))
+    return kind(source, section.choice("activation", "linear", ACTIVATIONS))
+
+
+def _reorg(kind: type[records.Reorg], section: Section, position: int) -> Layer:
+    return kind(section.integer("stride", 1), section.flag("reverse"))
 
 
 def _upsample(section: Section, position: int) -> Layer:
@@ -116,11 +128,40 @@ def _softmax(section: Section, position: int) -> Layer:
     return records.Softmax()
 
 
-def _yolo(section: Section, position: int) -> Layer:
+def _anchors(section: Section, in_cells: bool = False) -> Anchors:
+    values = section.numbers("anchors")
+    if in_cells:  # Darknet ignores what `num` leaves over, even half a pair
+        values = values[: 2 * section.integer("num", 1)]
     try:
-        anchors = pair_anchors(section.numbers("anchors"))
+        anchors = pair_anchors(values, in_cells)
     except ValueError as error:
         raise section.error(f"anchors: {error}", "anchors") from None
+    if 0 in values:
+        section.note("an anchor with a side of 0 gives boxes of no area, as in Darknet", "anchors")
+    return anchors
+
+
+def _suppression(section: Section) -> dict[str, Any]:
+    kind = section.unread.pop("nms_kind", "default").lower().rstrip(", ")
+    if kind not in NMS_KINDS:
+        section.note(f"nms_kind={kind[:40]} is unknown and ignored, as in Darknet", "nms_kind")
+        kind = "default"
+    return {"nms_kind": kind, "beta_nms": section.factor("beta_nms", 0.6)}
+
+
+def _region(section: Section, position: int) -> Layer:
+    if "map" in section.unread:
+        raise section.error("map changes the results and is not supported", "map")
+    anchors, softmax = _anchors(section, in_cells=True), section.flag("softmax")
+    if not softmax:
+        section.note("without softmax=1, class values count as they come, as in AlexeyAB's Darknet")
+    every_anchor = tuple(range(len(anchors)))
+    classes = section.integer("classes", 20)
+    return records.Region(classes, anchors, every_anchor, softmax=softmax, **_suppression(section))
+
+
+def _masked_head(kind: type[records.DetectionLayer], section: Section, position: int) -> Layer:
+    anchors = _anchors(section)
     count = section.integer("num", len(anchors))
     # One past the anchors is enough to fail below, however large `num` is.
     every_anchor = range(min(count, len(anchors) + 1))
@@ -129,14 +170,13 @@ def _yolo(section: Section, position: int) -> Layer:
         raise section.error(
             f"the mask must pick from the {len(anchors)} anchors, numbered from 0", "mask"
         )
-    return records.Yolo(
+    return kind(
         classes=section.integer("classes", 20),
         anchors=anchors,
         mask=mask,
         scale_x_y=section.factor("scale_x_y", 1.0),
-        new_coords=section.flag("new_coords"),
-        nms_kind=section.choice("nms_kind", "default", NMS_KINDS),
-        beta_nms=section.factor("beta_nms", 0.6),
+        new_coords=kind is records.Yolo and section.flag("new_coords"),
+        **_suppression(section),
     )
 
 
@@ -147,10 +187,15 @@ _READERS: dict[str, Callable[[Section, int], Layer]] = {
     "upsample": _upsample,
     "route": _route,
     "shortcut": _shortcut,
-    "scale_channels": _scale_channels,
+    "scale_channels": partial(_product, records.ScaleChannels),
+    "sam": partial(_product, records.Sam),
+    "reorg": partial(_reorg, records.Reorg),
+    "reorg3d": partial(_reorg, records.Reorg3d),
     "dropout": lambda section, position: records.Dropout(),
     "softmax": _softmax,
-    "yolo": _yolo,
+    "yolo": partial(_masked_head, records.Yolo),
+    "gaussian_yolo": partial(_masked_head, records.GaussianYolo),
+    "region": _region,
 }
 
 
@@ -171,8 +216,7 @@ def _layer(section: Section, position: int) -> Layer:
         elif key in _TRAINING_KEYS:
             training[key] = value
         else:
-            place = f"{section.file}, line {section.lines[key]}"
-            log.warning("note: %s: %r is unknown and ignored, as in Darknet", place, key[:40])
+            section.note(f"{key[:40]!r} is unknown and ignored, as in Darknet", key)
     return replace(layer, line=section.line, training=training)
 
 
@@ -180,28 +224,37 @@ def _refuse_reads_of_outputs(layers: Sequence[Layer], source: str) -> None:
     """Darknet would pass on decoded values there, which our graphs never compute."""
     for position, layer in enumerate(layers):
         for read in (layers[index] for index in layer.inputs(position) if index >= 0):
-            if isinstance(read, records.Yolo | records.Softmax):
+            if isinstance(read, records.DetectionLayer | records.Softmax):
                 raise InputError(
-                    f"reading the output of the [{section_name(read)}] at line {read.line} is not "
+                    f"reading the output of the [{read.section}] at line {read.line} is not "
                     "supported; route from the layer before it",
                     source,
                     layer.line,
                 )
 
 
-def parse_cfg(text: str, source: str = "the cfg") -> Network:
+def parse_cfg(text: str, source: str = "the cfg", notes: bool = True) -> Network:
     sections = read_sections(text, source)
     if not sections or sections[0].name not in ("net", "network"):
         line = sections[0].line if sections else None
         raise InputError("expected a Darknet .cfg, which begins with [net]", source, line)
     net, *rest = sections
+    if rest and rest[-1].name == "cost":  # it only trains a classifier
+        rest.pop()
     if not rest:
         raise net.error("no layers follow [net]; is the file cut short?")
     size = Size(net.integer("width", DEFAULT_SIDE), net.integer("height", DEFAULT_SIDE))
     channels = net.integer("channels", 3)
     layers = tuple(_layer(section, position) for position, section in enumerate(rest))
     _refuse_reads_of_outputs(layers, source)
-    return Network(size, channels, layers, net.unread, source)
+    if "letter_box" in net.unread:
+        net.unread["letter_box"] = str(int(net.flag("letter_box")))
+    network = Network(size, channels, layers, net.unread, source)
+    # Each head repeats the anchors, and one note is enough.
+    first_lines = {text: line for section in rest[::-1] for text, line in section.notes}
+    for text, line in sorted(first_lines.items(), key=lambda note: note[1]) if notes else ():
+        log.warning("note: %s, line %d: %s", source, line, text)
+    return network
 
 
 def read_cfg_text(path: PathName) -> str:
@@ -211,63 +264,3 @@ def read_cfg_text(path: PathName) -> str:
 
 def read_cfg(path: PathName) -> Network:
     return parse_cfg(read_cfg_text(path), str(path))
-
-
-def section_name(layer: Layer) -> str:
-    is_two_words = isinstance(layer, records.ScaleChannels)
-    return "scale_channels" if is_two_words else type(layer).__name__.lower()
-
-
-def _changed(layer: Layer, *keys: str) -> dict[str, object]:
-    """Those of `keys` that differ from their default. The original Darknet lacks most of them."""
-    values = {key: getattr(layer, key) for key in keys}
-    return {key: value for key, value in values.items() if value != getattr(type(layer), key)}
-
-
-def _keys(layer: Layer, position: int) -> dict[str, object]:
-    def relative(*sources: int) -> str:
-        return ",".join(str(source - position) for source in sources)
-
-    match layer:
-        case records.Convolutional():
-            is_half = layer.padding == layer.size // 2
-            return {
-                **_changed(layer, "batch_normalize", "groups"),
-                **{"filters": layer.filters, "size": layer.size, "stride": layer.stride},
-                **({"pad": 1} if is_half else {"padding": layer.padding}),
-                "activation": layer.activation,
-            }
-        case records.Maxpool():
-            padding = {} if layer.padding == layer.size - 1 else {"padding": layer.padding}
-            return {"size": layer.size, "stride": layer.stride, **padding}
-        case records.Upsample():
-            return {"stride": layer.stride, **_changed(layer, "scale")}
-        case records.Route():
-            group = {"groups": layer.groups, "group_id": layer.group_id} if layer.groups > 1 else {}
-            return {"layers": relative(*layer.sources), **group}
-        case records.Shortcut():
-            return {"from": relative(*layer.sources), "activation": layer.activation}
-        case records.ScaleChannels():
-            return {"from": relative(layer.source), **_changed(layer, "activation")}
-        case records.Yolo():
-            return {
-                "mask": ",".join(map(str, layer.mask)),
-                "anchors": format_anchors(layer.anchors),
-                **{"classes": layer.classes, "num": len(layer.anchors)},
-                **_changed(layer, "scale_x_y", "new_coords", "nms_kind", "beta_nms"),
-            }
-    return {}
-
-
-def _section_text(name: str, keys: Mapping[str, object]) -> str:
-    lines = (f"{key}={int(value) if value is True else value}\n" for key, value in keys.items())
-    return f"[{name}]\n{''.join(lines)}"
-
-
-def format_cfg(network: Network) -> str:
-    net = {**network.size._asdict(), "channels": network.channels, **network.training}
-    layers = (
-        _section_text(section_name(layer), {**_keys(layer, position), **layer.training})
-        for position, layer in enumerate(network.layers)
-    )
-    return "\n".join([_section_text("net", net), *layers])

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from functools import cached_property
 from typing import NamedTuple
 
 from ..support.errors import InputError
 from ..support.size import Size
-from .layers import Anchors, Convolutional, Layer, Shape, Yolo
+from .layers import Anchors, Convolutional, DetectionLayer, Layer, Shape
 
 # Far above real models: yolov4 at 1536x1536 has 162 layers, 64 M weights and 1.6 G activations.
 MAX_LAYERS = 2000
@@ -36,10 +38,10 @@ class Convolution(NamedTuple):
 
 
 class Head(NamedTuple):
-    """A yolo layer in its place."""
+    """A detection layer in its place."""
 
     name: str
-    layer: Yolo
+    layer: DetectionLayer
     grid: Size
 
 
@@ -75,7 +77,7 @@ class Network:
         for head in self.heads:
             if head.layer.classes != self.classes:
                 raise InputError(
-                    f"classes={head.layer.classes}, but the first [yolo] has {self.classes}; "
+                    f"classes={head.layer.classes}, but the first head has {self.classes}; "
                     "they must agree",
                     self.source,
                     head.layer.line,
@@ -104,7 +106,7 @@ class Network:
     def input_shape(self) -> Shape:
         return Shape(self.size.height, self.size.width, self.channels)
 
-    @property
+    @cached_property
     def convolutions(self) -> list[Convolution]:
         inputs = (self.input_shape, *self.shapes)
         return [
@@ -118,18 +120,18 @@ class Network:
             if isinstance(layer, Convolutional)
         ]
 
-    @property
+    @cached_property
     def heads(self) -> list[Head]:
         found = [
             (layer, Size(shape.width, shape.height))
             for layer, shape in zip(self.layers, self.shapes, strict=True)
-            if isinstance(layer, Yolo)
+            if isinstance(layer, DetectionLayer)
         ]
         return [Head(f"feature_map_{n}", *head) for n, head in enumerate(found, start=1)]
 
     @property
     def classes(self) -> int:
-        return next((layer.classes for layer in self.layers if isinstance(layer, Yolo)), 0)
+        return self.heads[0].layer.classes if self.heads else 0
 
     @property
     def floats(self) -> int:
@@ -139,8 +141,41 @@ class Network:
     def flops(self) -> int:
         return sum(conv.flops for conv in self.convolutions)
 
+    @property
+    def stride(self) -> int:
+        """What the input's sides must be multiples of, for every cell to lie over its pixels."""
+        strides = {-1: Fraction(1)}
+        for position, layer in enumerate(self.layers):
+            strides[position] = strides[layer.inputs(position)[-1]] * layer.shrinks_by
+        return math.lcm(*(stride.numerator for stride in strides.values()))
+
+    @property
+    def needed_layers(self) -> set[int]:
+        """The positions that some head depends on. A frozen graph holds no others."""
+        needed: set[int] = set()
+        for position, layer in reversed(list(enumerate(self.layers))):
+            if position in needed or isinstance(layer, DetectionLayer):
+                needed.update((position, *layer.inputs(position)))
+        return needed
+
     def with_size(self, size: Size) -> "Network":
+        stride = self.stride
+        if size != self.size and any(side % stride for side in size):
+            lower = Size(*(max(side // stride, 1) * stride for side in size))
+            upper = Size(*(math.ceil(side / stride) * stride for side in size))
+            nearest = " or ".join(dict.fromkeys(map(str, (lower, upper))))
+            raise InputError(
+                f"the size {size} would misplace the boxes, since the network's stride of {stride} "
+                f"does not divide it; use {nearest}"
+            )
         return replace(self, size=size)
+
+    def with_nms(self, kind: str) -> "Network":
+        layers = (
+            replace(layer, nms_kind=kind) if isinstance(layer, DetectionLayer) else layer
+            for layer in self.layers
+        )
+        return replace(self, layers=tuple(layers))
 
     def without_batch_norm(self) -> "Network":
         """The network that folded weights belong to."""
@@ -154,7 +189,7 @@ class Network:
         """Set the class count, and the filters of the convolution before each head to match."""
         layers = list(self.layers)
         for position, layer in enumerate(self.layers):
-            if isinstance(layer, Yolo):
+            if isinstance(layer, DetectionLayer):
                 layers[position] = head = replace(layer, classes=classes)
                 if isinstance(before := layers[position - 1], Convolutional):
                     layers[position - 1] = replace(before, filters=head.channels)
@@ -163,13 +198,19 @@ class Network:
     def with_anchors(self, anchors: Anchors) -> "Network":
         """Replace the anchors with as many others. The masks stay."""
         for head in self.heads:
+            if head.layer.anchors_in_cells:
+                raise InputError(
+                    f"the anchors of [{head.layer.section}] are in grid cells, and --anchors takes "
+                    "pixels; change them in the cfg",
+                    self.source,
+                )
             if len(anchors) != len(head.layer.anchors):
                 raise InputError(
                     f"{len(anchors)} anchors were given, but {self.source} takes "
                     f"{len(head.layer.anchors)} pairs of width and height"
                 )
         layers = (
-            replace(layer, anchors=anchors) if isinstance(layer, Yolo) else layer
+            replace(layer, anchors=anchors) if isinstance(layer, DetectionLayer) else layer
             for layer in self.layers
         )
         return replace(self, layers=tuple(layers))

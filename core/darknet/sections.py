@@ -23,6 +23,10 @@ class Section:
     file: str
     unread: dict[str, str] = field(default_factory=dict)
     lines: dict[str, int] = field(default_factory=dict)
+    notes: list[tuple[str, int]] = field(default_factory=list)  # each with its line
+
+    def note(self, text: str, key: str = "") -> None:
+        self.notes.append((text, self.lines.get(key, self.line)))
 
     def error(self, problem: str, key: str = "") -> InputError:
         return InputError(problem, self.file, self.lines.get(key, self.line))

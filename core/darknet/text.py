@@ -42,12 +42,12 @@ def parse_numbers(text: str) -> list[float]:
     return numbers
 
 
-def pair_anchors(values: Sequence[float]) -> Anchors:
+def pair_anchors(values: Sequence[float], in_cells: bool = False) -> Anchors:
     if len(values) % 2 or not values:
         raise ValueError(f"found {len(values)} numbers; expected pairs of width and height")
-    if not all(0 < value < _LARGEST_ANCHOR for value in values):
-        raise ValueError(f"every anchor side must be above 0 and below {_LARGEST_ANCHOR}")
-    if max(values) <= 1.5:
+    if not all(0 <= value < _LARGEST_ANCHOR for value in values) or not any(values):
+        raise ValueError(f"expected anchor sides from 0 to {_LARGEST_ANCHOR}, and not all 0")
+    if max(values) <= 1.5 and not in_cells:
         raise ValueError(
             "these anchors look like fractions of the image; expected network pixels, "
             "so multiply them by the network's size"
@@ -76,7 +76,7 @@ def read_anchors(source: AnchorSource) -> Anchors:
             raise InputError(str(error), file or "--anchors", number if file else None) from None
     try:
         anchors = pair_anchors(values)
-        if max(values) < _LARGEST_GRID and any(value % 1 or value < 2 for value in values):
+        if max(values) < _LARGEST_GRID and any(value % 1 or value == 1 for value in values):
             raise ValueError(
                 "these anchors look like grid units; expected network pixels, so multiply each by "
                 "its head's stride (8, 16 or 32). If they are pixels, give them in a cfg"

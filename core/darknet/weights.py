@@ -44,14 +44,18 @@ class ConvWeights(NamedTuple):
             return "negative variances"
         return None
 
-    def folded(self) -> "ConvWeights":
-        """The same function with no batch norm. The factors are in float64, as Darknet's are."""
+    def scale_and_bias(self) -> tuple[Floats, Floats]:
+        """What follows the products, for each filter. Worked out in float64, as in Darknet."""
         if self.batch_norm is None:
-            return self
+            return np.ones_like(self.bias), self.bias
         gamma, mean, variance = (array.astype(np.float64) for array in self.batch_norm)
-        factor = gamma / np.sqrt(variance + BATCH_NORM_EPSILON)
-        bias = (self.bias - mean * factor).astype(np.float32)
-        return ConvWeights(self.kernel * factor.astype(np.float32), bias)
+        scale = gamma / np.sqrt(variance + BATCH_NORM_EPSILON)
+        return scale.astype(np.float32), (self.bias - mean * scale).astype(np.float32)
+
+    def folded(self) -> "ConvWeights":
+        """The same function with no batch norm."""
+        scale, bias = self.scale_and_bias()
+        return ConvWeights(self.kernel * scale, bias) if self.batch_norm else self
 
 
 class WeightsFile(NamedTuple):

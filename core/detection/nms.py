@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..darknet.layers import Yolo
+from ..darknet.layers import DetectionLayer
 from .arrays import NUMPY, Array, ArrayOps
 from .boxes import centre_distance, iou
 
 _GREEDY_EXPONENT = 0.6
 
 
-def distance_exponent(last_head: Yolo) -> float | None:
+def distance_exponent(last_head: DetectionLayer) -> float | None:
     """Darknet's other two kinds subtract a power of the distance between centres from the IoU."""
     return {"greedynms": _GREEDY_EXPONENT, "diounms": last_head.beta_nms}.get(last_head.nms_kind)
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..darknet.network import Head, Network
 from ..support.size import Size
-from .decode import decode_boxes, probabilities
+from .decode import decode_boxes, objectness, split_head
 from .nms import distance_exponent, suppress
 from .placement import Placement
 from .result import Detections
@@ -32,16 +32,17 @@ def _candidates(
 ) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.intp]]:
     """Boxes, scores and classes above `score`. Few slots pass on objectness, so that goes first."""
     layer = head.layer
-    raw = feature_map.reshape(-1, 5 + layer.classes)
-    objectness = probabilities(raw[:, 4], layer)
-    slots = np.flatnonzero(objectness > score)
-    scores = probabilities(raw[slots, 5:], layer) * objectness[slots, None]
+    raw = feature_map.reshape(-1, layer.values_per_anchor)
+    confidences = objectness(raw, layer)
+    slots = np.flatnonzero(confidences > score)
+    box, probabilities = split_head(raw[slots], layer)
+    scores = probabilities * confidences[slots]
     passed, classes = np.nonzero(scores > score)
     row, column, anchor = np.unravel_index(
         slots, (head.grid.height, head.grid.width, len(layer.mask))
     )
     boxes = decode_boxes(
-        raw[slots, :4],
+        box,
         np.stack([column, row], axis=-1).astype(np.float32),
         np.array(layer.own_anchors, np.float32)[anchor],
         np.divide(size, head.grid, dtype=np.float32),

@@ -1,6 +1,7 @@
 """Building any supported cfg from the same layer functions as the documented classes."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 import tensorflow.compat.v1 as tf
 
@@ -8,16 +9,25 @@ from .. import common, slim
 from ..darknet import layers
 from ..darknet.network import Network
 from ..models.checkpoint_files import CFG_SCOPE, DOCUMENTED_SCOPE, is_documented
+from ..models.graph_def import SLOPES_AFTER_A_SUM
 from ..yolov3 import yolov3
 
 _BELOW_ANY_ACTIVATION = -1e30
+_LAMBDA, _ALPHA = 1.0507, 1.6732  # Darknet's for selu, which are shorter than TensorFlow's
+# Few operations, with constants on the right, so that every engine and rewrite takes them.
 _ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "linear": lambda x: x,
     "leaky": lambda x: tf.nn.leaky_relu(x, alpha=layers.LEAKY_SLOPE),
     "relu": tf.nn.relu,
+    "relu6": tf.nn.relu6,
     "logistic": tf.sigmoid,
+    "tanh": tf.tanh,
     "swish": lambda x: x * tf.sigmoid(x),
     "mish": lambda x: x * tf.tanh(tf.nn.softplus(x)),
+    "hard_mish": lambda x: x * (tf.nn.relu6(x * 3 + 6) * (1 / 6)),
+    "elu": tf.nn.elu,
+    "selu": lambda x: (tf.nn.elu(x) * _ALPHA + tf.nn.relu(x) * (1 - _ALPHA)) * _LAMBDA,
+    "gelu": lambda x: x * tf.sigmoid(x * (x * x * (2 * 0.035677) + 2 * 0.797885)),
 }
 
 
@@ -25,6 +35,10 @@ def _pad(inputs: tf.Tensor, before: int, after: int, value: float = 0) -> tf.Ten
     if before == after == 0:
         return inputs
     return tf.pad(inputs, [[0, 0], [before, after], [before, after], [0, 0]], constant_values=value)
+
+
+def _every_nth(inputs: tf.Tensor, stride: int) -> tf.Tensor:
+    return tf.nn.max_pool2d(inputs, 1, stride, "VALID") if stride > 1 else inputs
 
 
 def _convolutional(inputs: tf.Tensor, layer: layers.Convolutional) -> tf.Tensor:
@@ -35,6 +49,9 @@ def _convolutional(inputs: tf.Tensor, layer: layers.Convolutional) -> tf.Tensor:
         activation_fn=_ACTIVATIONS[layer.activation],
         **({} if layer.batch_normalize else with_bias),
     ):
+        if layer.dilation > 1:  # TensorFlow's kernels take a stride or a rate, not both
+            everywhere = slim.conv2d(inputs, layer.filters, layer.size, rate=layer.dilation)
+            return _every_nth(everywhere, layer.stride)
         if 2 * layer.padding == layer.size - 1:
             return common._conv2d_fixed_padding(inputs, layer.filters, layer.size, layer.stride)
         padded = _pad(inputs, layer.padding, layer.padding)
@@ -46,8 +63,7 @@ def _maxpool(inputs: tf.Tensor, layer: layers.Maxpool) -> tf.Tensor:
     if layer.padding == layer.size - 1 and (layer.stride == 1 or layer.size <= 2):
         return tf.nn.max_pool2d(inputs, layer.size, layer.stride, "SAME")
     if layer.padding == layer.size - 1:  # pool everywhere and then pick, as OpenCV pads only zeros
-        everywhere = tf.nn.max_pool2d(inputs, layer.size, 1, "SAME")
-        return tf.nn.max_pool2d(everywhere, 1, layer.stride, "VALID")
+        return _every_nth(tf.nn.max_pool2d(inputs, layer.size, 1, "SAME"), layer.stride)
     before = layer.padding // 2
     padded = _pad(inputs, before, layer.padding - before, _BELOW_ANY_ACTIVATION)
     return tf.nn.max_pool2d(padded, layer.size, layer.stride, "VALID")
@@ -57,6 +73,25 @@ def _upsample(inputs: tf.Tensor, layer: layers.Upsample) -> tf.Tensor:
     out_shape = [side * layer.stride for side in common.shape_of(inputs)]
     outputs = yolov3._upsample(inputs, out_shape)
     return outputs if layer.scale == 1 else outputs * layer.scale
+
+
+def _read_as(inputs: tf.Tensor, shape: Sequence[int | tf.Tensor]) -> tf.Tensor:
+    """Give the map another height, width and channel count, in Darknet's order of memory."""
+    height, width, channels = shape
+    planes = tf.reshape(tf.transpose(inputs, [0, 3, 1, 2]), [-1, channels, height, width])
+    return tf.transpose(planes, [0, 2, 3, 1])
+
+
+def _reorg(inputs: tf.Tensor, layer: layers.Reorg) -> tf.Tensor:
+    step, (height, width, channels) = layer.stride, common.shape_of(inputs)[1:]
+    shuffle = tf.nn.depth_to_space if layer.reverse else tf.nn.space_to_depth
+    if step == 1:
+        return inputs
+    if not layer.scrambles:
+        return shuffle(inputs, step)
+    larger = (height * step, width * step, channels // step**2)
+    smaller = (height // step, width // step, channels * step**2)
+    return _read_as(shuffle(_read_as(inputs, larger), step), larger if layer.reverse else smaller)
 
 
 def _channels(inputs: tf.Tensor, start: int, count: int) -> tf.Tensor:
@@ -84,6 +119,13 @@ def _add(inputs: tf.Tensor, source: tf.Tensor) -> tf.Tensor:
     return tf.concat([total, _channels(inputs, shared, width - shared)], axis=3)
 
 
+def _shortcut(inputs: tf.Tensor, sources: Sequence[tf.Tensor], layer: layers.Shortcut) -> tf.Tensor:
+    total = reduce(_add, sources, inputs)
+    if layer.activation == "leaky":
+        return reduce(tf.nn.leaky_relu, SLOPES_AFTER_A_SUM, total)
+    return _ACTIVATIONS[layer.activation](total)
+
+
 def _apply(layer: layers.Layer, inputs: tf.Tensor, earlier: Sequence[tf.Tensor]) -> tf.Tensor:
     match layer:
         case layers.Convolutional():
@@ -97,12 +139,14 @@ def _apply(layer: layers.Layer, inputs: tf.Tensor, earlier: Sequence[tf.Tensor])
         case layers.Route():
             return _route([earlier[source] for source in layer.sources], layer)
         case layers.Shortcut():
-            for source in layer.sources:
-                inputs = _add(inputs, earlier[source])
-            return _ACTIVATIONS[layer.activation](inputs)
-        case layers.ScaleChannels():
+            return _shortcut(inputs, [earlier[source] for source in layer.sources], layer)
+        case layers.ScaleChannels() | layers.Sam():
             return _ACTIVATIONS[layer.activation](earlier[layer.source] * inputs)
-    return inputs  # dropout, softmax and yolo: decoding comes after the network
+        case layers.Reorg():
+            return _reorg(inputs, layer)
+        case layers.Dropout() | layers.Softmax() | layers.DetectionLayer():
+            return inputs  # decoding comes after the network
+    raise NotImplementedError(f"the graph builder has no rule for {layer}")
 
 
 def build_layers(
@@ -129,5 +173,5 @@ def build_network(
     return [
         output
         for layer, output in zip(network.layers, outputs, strict=True)
-        if isinstance(layer, layers.Yolo)
+        if isinstance(layer, layers.DetectionLayer)
     ]

@@ -7,6 +7,7 @@ from ..detection.arrays import ArrayOps
 TENSORFLOW = ArrayOps(
     exp=tf.exp,
     sigmoid=tf.sigmoid,
+    softmax=tf.nn.softmax,
     minimum=tf.minimum,
     maximum=tf.maximum,
     join=lambda parts: tf.concat(parts, axis=-1),

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from ..darknet.layers import Yolo
+from ..darknet.layers import DetectionLayer
 from ..detection.arrays import Array
-from ..detection.decode import decode_boxes, probabilities
+from ..detection.decode import decode_boxes, objectness, split_head
 from .arrays import TENSORFLOW
 
 
@@ -19,23 +19,24 @@ class Predictions(NamedTuple):
     probabilities: tf.Tensor  # [batch, n, classes]
 
 
-def decode_head(feature_map: tf.Tensor, head: Yolo, input_size: Array) -> Predictions:
+def decode_head(feature_map: tf.Tensor, head: DetectionLayer, input_size: Array) -> Predictions:
     """`input_size` is the network's width and height."""
     batch, rows, columns = tf.unstack(tf.shape(feature_map)[:3])
-    raw = tf.reshape(feature_map, [batch, rows, columns, len(head.mask), 5 + head.classes])
+    grid, slots = [batch, rows, columns, len(head.mask)], [batch, rows * columns * len(head.mask)]
+    raw = tf.reshape(feature_map, [*slots, head.values_per_anchor])
+    box, probabilities = split_head(raw, head, TENSORFLOW)
     cells = tf.stack(tf.meshgrid(tf.range(columns), tf.range(rows)), axis=-1)[:, :, None]
     stride = tf.cast(input_size, tf.float32) / tf.cast([columns, rows], tf.float32)
     anchors = tf.constant(head.own_anchors, tf.float32)
     boxes = decode_boxes(
-        raw[..., :4], tf.cast(cells, tf.float32), anchors, stride, head, TENSORFLOW
+        tf.reshape(box, [*grid, 4]), tf.cast(cells, tf.float32), anchors, stride, head, TENSORFLOW
     )
-    slots = rows * columns * len(head.mask)
-    chances = probabilities(tf.reshape(raw, [batch, slots, 5 + head.classes]), head, TENSORFLOW)
-    return Predictions(tf.reshape(boxes, [batch, slots, 4]), chances[..., 4:5], chances[..., 5:])
+    confidences = objectness(raw, head, TENSORFLOW)
+    return Predictions(tf.reshape(boxes, [*slots, 4]), confidences, probabilities)
 
 
 def decode_heads(
-    feature_maps: Sequence[tf.Tensor], heads: Sequence[Yolo], input_size: Array
+    feature_maps: Sequence[tf.Tensor], heads: Sequence[DetectionLayer], input_size: Array
 ) -> Predictions:
     decoded = [
         decode_head(feature_map, head, input_size)

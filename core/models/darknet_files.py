@@ -4,7 +4,8 @@ import logging
 import re
 from pathlib import Path
 
-from ..darknet.cfg import format_cfg, read_cfg, read_cfg_text
+from ..darknet.cfg import read_cfg, read_cfg_text
+from ..darknet.cfg_writer import format_cfg
 from ..darknet.download import is_official
 from ..darknet.network import Network
 from ..darknet.stock import (

@@ -3,7 +3,8 @@
 import json
 from dataclasses import dataclass
 
-from ..darknet.cfg import format_cfg, parse_cfg
+from ..darknet.cfg import parse_cfg
+from ..darknet.cfg_writer import format_cfg
 from ..darknet.network import Network
 from ..detection.placement import RESIZE_MODES
 from ..detection.postprocess import DEFAULT_IOU, DEFAULT_SCORE

@@ -18,6 +18,9 @@ _DTYPES = {1: "float32", 3: "int32", 9: "int64"}
 _BFLOAT16 = 14
 _VARINT, _DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
+# When oneDNN fuses a convolution, a bias, a sum and a leaky ReLU, TensorFlow forgets the slope and
+# takes 0.2. Two leaky ReLUs with these slopes make Darknet's 0.1, with the first fused or not.
+SLOPES_AFTER_A_SUM = (0.2, 0.5)
 
 
 @dataclass(frozen=True, eq=False)

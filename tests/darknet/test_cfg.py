@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from core.darknet import layers
-from core.darknet.cfg import format_cfg, parse_cfg, read_cfg
+from core.darknet.cfg import parse_cfg, read_cfg
+from core.darknet.cfg_writer import format_cfg
 from core.darknet.stock import STOCK_MODELS, stock_name, stock_network
 from core.darknet.text import read_anchors, read_names
 from core.support.errors import InputError
@@ -53,9 +54,9 @@ def test_darknets_defaults():
 @pytest.mark.parametrize(
     ("rest", "line", "phrase"),
     [
-        ("[region]", 6, r"\[region\] is not supported"),
+        ("[lstm]", 6, r"\[lstm\] is not supported"),
         ("[connected]\noutput=3", 6, "not supported"),
-        ("size=3\ndilation=2", 7, "dilation=2"),
+        ("size=3\ndilation=2", 4, "dilation needs"),
         ("xnor=1", 6, "xnor"),
         ("share_index=0", 6, "share_index"),
         ("stride_x=2", 6, "stride_x"),
@@ -84,7 +85,6 @@ def test_darknets_defaults():
         ("[yolo]\nanchors=.1,.2", 7, "fractions"),
         ("[yolo]\nanchors=9,9\nmask=1", 8, "mask"),
         ("[yolo]\nanchors=9,9\nnum=999999999", 6, "mask"),
-        ("[yolo]\nanchors=9,9\nnms_kind=cornersnms", 8, "cornersnms"),
         ("[convolutional]\nfilters=999999999", 6, "too much memory"),
         ("[upsample]\nstride=999999", 6, "too much memory"),
         ("[maxpool]\nsize=999999999", 6, "limit"),
@@ -148,7 +148,7 @@ def test_stock_totals_are_darknets():
 
 
 def test_a_size_that_the_network_cannot_take():
-    with pytest.raises(InputError, match="multiple of 32"):
+    with pytest.raises(InputError, match="use 384x416 or 416x416"):
         stock_network("yolov3").with_size(Size(400, 416))
 
 
@@ -186,7 +186,7 @@ def test_anchors_typed_or_passed():
         ("0.024,0.031, 0.9,0.78", "fractions of the image"),
         ("1.25,1.625, 11.65625,10.1875", "grid units"),
         ("10,14,23", "pairs"),
-        ("10,14,0,30", "above 0"),
+        ("10,14,-1,30", "from 0"),
         ("10,14,23,z7", "'z7'"),
         ("missing/anchors.txt", "no such file"),
     ],

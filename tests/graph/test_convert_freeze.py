@@ -13,7 +13,7 @@ import tensorflow.compat.v1 as tf
 
 from core import Detector, yolov3
 from core.cli import run_command
-from core.darknet.cfg import format_cfg
+from core.darknet.cfg_writer import format_cfg
 from core.darknet.stock import COCO_ANCHORS, stock_network
 from core.models.loading import load_model
 from core.models.locate import locate

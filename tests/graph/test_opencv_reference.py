@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
-from core.darknet.cfg import format_cfg
+from core.darknet.cfg_writer import format_cfg
 from core.darknet.layers import Yolo
 from core.darknet.stock import stock_network
 from core.darknet.weights import write_weights

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from core.cli import run_command
-from core.darknet.cfg import format_cfg
+from core.darknet.cfg_writer import format_cfg
 from core.darknet.stock import stock_network
 from tests.darknet.test_weights import zeros_file
 

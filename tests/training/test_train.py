@@ -19,7 +19,8 @@ from PIL import Image
 
 from core import Detector
 from core.cli import run_command
-from core.darknet.cfg import format_cfg, read_cfg
+from core.darknet.cfg import read_cfg
+from core.darknet.cfg_writer import format_cfg
 from core.datasets.sample import write_sample_data
 from core.detection.resize import network_input
 from core.media.images import load_pixels

@@ -10,7 +10,8 @@ import pytest
 import tensorflow.compat.v1 as tf
 from PIL import Image
 
-from core.darknet.cfg import format_cfg, parse_cfg, read_cfg
+from core.darknet.cfg import parse_cfg, read_cfg
+from core.darknet.cfg_writer import format_cfg
 from core.darknet.stock import stock_network
 from core.darknet.weights import write_weights
 from core.datasets.read import read_dataset
