@@ -6,16 +6,26 @@ from typing import IO, Any
 from .errors import InputError
 
 
-def lock(file: IO[Any], when_busy: InputError) -> None:
-    """Hold an open file until it is closed or the process dies, where the system has locks."""
+def try_lock(file: IO[Any], wait: bool = False) -> bool | None:
+    """Hold an open file until it is closed or the process dies.
+
+    False if someone else holds it, and None where the system has no locks.
+    """
     if sys.platform == "win32":
-        return
+        return None
     import fcntl
 
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
     except BlockingIOError:
-        file.close()
-        raise when_busy from None
+        return False
     except OSError:
-        pass  # some network folders have no locks
+        return None  # as in some network folders
+    return True
+
+
+def lock(file: IO[Any], when_busy: InputError) -> None:
+    """As `try_lock`, but close the file and raise if someone else holds it."""
+    if try_lock(file) is False:
+        file.close()
+        raise when_busy

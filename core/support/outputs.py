@@ -5,33 +5,45 @@ Anything else needs `overwrite`, and an input is never replaced. Each folder has
 with the checksums of the files in it that were written as replaceable.
 """
 
-import json
 import os
+import re
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from .errors import InputError
 from .files import PathName, file_checksum
+from .journal import add_to_journal, read_journal
+from .locks import try_lock
 
 LEDGER = ".yolov3-outputs"
+_STAGE_PREFIX = ".partial-"
+_STAGE_NAME = re.compile(rf"\{_STAGE_PREFIX}[a-z0-9_]{{8}}")  # as tempfile makes them
+_STAGE_LOCK = ".in-use"
 
 
-def _read_ledger(folder: Path) -> dict[str, str]:
+def _checksums(ledger: Iterable[Any]) -> dict[str, str]:
     checksums = {}
-    with suppress(OSError), (folder / LEDGER).open("rb") as ledger:
-        for line in ledger:
-            with suppress(ValueError, TypeError):  # a line that was cut only costs its file
-                name, checksums[name] = json.loads(line)
+    for entry in ledger:
+        match entry:
+            case [str(name), str(checksum)]:
+                checksums[name] = checksum
     return checksums
 
 
-def record_replaceable(file: Path) -> None:
-    """Enter a finished file in its folder's ledger."""
-    with suppress(OSError), (file.parent / LEDGER).open("a") as ledger:
-        ledger.write(json.dumps([file.name, file_checksum(file)]) + "\n")
+def record_replaceable(file: Path, folder: Path | None = None) -> None:
+    """Enter a finished file in the ledger of its folder, or of the one that it is to move to."""
+    home = folder or file.parent
+
+    def present(ledger: Iterable[Any]) -> list[tuple[str, str]]:
+        return [entry for entry in _checksums(ledger).items() if os.path.exists(home / entry[0])]
+
+    with suppress(OSError):  # the file then only needs `overwrite`
+        add_to_journal(home / LEDGER, [file.name, file_checksum(file)], present)
 
 
 def _identity(path: PathName | None) -> tuple[int, int] | None:
@@ -55,12 +67,15 @@ class OutputGuard:
         return set(map(_identity, self._inputs)) - {None}
 
     def is_ours(self, output: PathName) -> bool:
-        """Whether this existing file is as we wrote it, and can be made again."""
+        """Whether this file is as we wrote it, and can be made again."""
         file = Path(os.path.realpath(output))
         if file.parent not in self._ledgers:
-            self._ledgers[file.parent] = _read_ledger(file.parent)
+            self._ledgers[file.parent] = _checksums(read_journal(file.parent / LEDGER))
         recorded = self._ledgers[file.parent].get(file.name)
-        return recorded is not None and recorded == file_checksum(file)
+        try:
+            return recorded is not None and file.is_file() and recorded == file_checksum(file)
+        except OSError:
+            return False
 
     def refuse_input(self, output: PathName) -> None:
         if (identity := _identity(output)) and identity in self._input_identities:
@@ -94,24 +109,60 @@ def _require_writable(folder: Path, output: PathName) -> None:
         raise InputError(f"cannot write in {nearest}; choose another output", output)
 
 
+def clear_leftovers(folder: Path) -> None:
+    """Remove the stages that killed processes left here. Without locks, none is known for one."""
+    with suppress(OSError):
+        for name in filter(_STAGE_NAME.fullmatch, os.listdir(folder)):
+            stage = folder / name
+            if not stage.is_symlink():
+                with suppress(OSError), (stage / _STAGE_LOCK).open("a") as held:
+                    if try_lock(held):
+                        shutil.rmtree(stage)
+
+
 @contextmanager
-def staged_files(output: PathName, *, replaceable: bool = False) -> Iterator[Path]:
+def _stage_in(folder: Path) -> Iterator[Path]:
+    """A hidden folder that is locked while it is in use."""
+    while True:  # again only if another process cleared it away before it was locked
+        with ExitStack() as stack:
+            stage = Path(tempfile.mkdtemp(prefix=_STAGE_PREFIX, dir=folder))
+            stack.callback(shutil.rmtree, stage, ignore_errors=True)
+            try:
+                held = stack.enter_context((stage / _STAGE_LOCK).open("a"))
+            except FileNotFoundError:
+                continue
+            try_lock(held, wait=True)
+            if os.path.exists(held.name):
+                yield stage
+                return
+
+
+@contextmanager
+def staged_files(
+    output: PathName, *, replaceable: bool = False, clear: bool = True
+) -> Iterator[Path]:
     """Yield a stand-in for `output` in a hidden folder beside it.
 
     Once the block ends well, all that was written in that folder moves out of it, so a prefix
     that stands for several files works as well as one file or one new folder does.
     `replaceable` says that they can be made again, so that a later command may replace them.
+    Clearing leftovers lists the folder, so whoever fills a large one should `clear` only once.
     """
     target = Path(os.path.realpath(output))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as stage:
-            yield Path(stage, target.name)
-            for written in sorted(Path(stage).iterdir()):
-                placed = written.replace(target.with_name(written.name))
-                if replaceable:
-                    for file in list(placed.iterdir()) if placed.is_dir() else [placed]:
+        if clear:
+            clear_leftovers(target.parent)
+        with _stage_in(target.parent) as stage:
+            yield stage / target.name
+            for written in sorted(set(stage.iterdir()) - {stage / _STAGE_LOCK}):
+                # Entered before it moves, so that a kill leaves no file of ours that looks foreign.
+                if replaceable and written.is_dir():
+                    for file in list(written.rglob("*")):
                         record_replaceable(file)
+                elif replaceable:
+                    record_replaceable(written, target.parent)
+                written.replace(target.with_name(written.name))
     except BrokenPipeError:
         raise
     except OSError as error:
