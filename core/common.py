@@ -13,8 +13,10 @@ def _conv2d_fixed_padding(
 ) -> tf.Tensor:
     if strides > 1:
         inputs = _fixed_padding(inputs, kernel_size)
-    padding = "SAME" if strides == 1 else "VALID"
-    return slim.conv2d(inputs, filters, kernel_size, stride=strides, padding=padding)
+    inputs = slim.conv2d(
+        inputs, filters, kernel_size, stride=strides, padding=("SAME" if strides == 1 else "VALID")
+    )
+    return inputs
 
 
 @slim.add_arg_scope
@@ -26,15 +28,23 @@ def _fixed_padding(
     With a stride, SAME pads an even input only after it, so its windows start one pixel later
     than Darknet's.
     """
-    before = (kernel_size - 1) // 2
-    after = kernel_size - 1 - before
-    return tf.pad(inputs, [[0, 0], [before, after], [before, after], [0, 0]], mode=mode)
+    pad_total = kernel_size - 1
+    pad_beg = pad_total // 2
+    pad_end = pad_total - pad_beg
+
+    padded_inputs = tf.pad(
+        inputs, [[0, 0], [pad_beg, pad_end], [pad_beg, pad_end], [0, 0]], mode=mode
+    )
+    return padded_inputs
+
+
+# ---- Additions, for other networks. The tutorial's code ends here, and uses none of them. ----
 
 
 def layer_defaults(
     is_training: bool | tf.Tensor, batch_norm_decay: float = 0.9, leaky_relu: float = LEAKY_SLOPE
 ) -> slim.Scope:
-    """The arg scope in which a convolution is Darknet's: no bias, batch norm, leaky ReLU."""
+    """The arg scope that `yolov3.forward` opens, for `darknet53` alone and for any cfg."""
     batch_norm_params = {
         "decay": batch_norm_decay,
         "epsilon": BATCH_NORM_EPSILON,

@@ -60,10 +60,11 @@ def _pair(value: Pair) -> list[int]:
 def _require_nhwc_graph(data_format: str | None) -> None:
     if data_format not in (None, "NHWC"):
         raise ValueError(f"data_format must be NHWC, not {data_format}")
-    if tf.executing_eagerly():
+    if tf.executing_eagerly_outside_functions():
         raise RuntimeError(
-            "slim layers build a graph: call them inside `with tf.Graph().as_default():`, "
-            "or call tf.compat.v1.disable_eager_execution() first"
+            "slim layers keep their variables in a tf.Graph, which eager mode and tf.function do "
+            "not have: call them inside `with tf.Graph().as_default():`, or call "
+            "tf.compat.v1.disable_eager_execution() first"
         )
 
 
@@ -211,8 +212,13 @@ def batch_norm(
         if moving[0].op.name in frozen:
             is_training = False
 
+        is_switch = tf.is_tensor(is_training)
+        stored = moving
+        if is_switch:  # read them outside the branches, or TensorFlow freezes a broken graph
+            gamma, beta, *stored = map(tf.convert_to_tensor, (gamma, beta, *moving))
+
         def normalise(training: bool) -> list[tf.Tensor]:
-            mean, variance = ([], []) if training else moving
+            mean, variance = ([], []) if training else stored
             # The raw operation, because tf.nn.fused_batch_norm may raise a small epsilon.
             outputs, *statistics = tf.raw_ops.FusedBatchNormV3(
                 x=inputs,
@@ -223,9 +229,8 @@ def batch_norm(
                 epsilon=epsilon,
                 is_training=training,
             )[:3]
-            return [outputs, *(statistics if training else map(tf.convert_to_tensor, moving))]
+            return [outputs, *(statistics if training else map(tf.convert_to_tensor, stored))]
 
-        is_switch = tf.is_tensor(is_training)
         if is_switch:
             outputs, *seen = tf.cond(is_training, lambda: normalise(True), lambda: normalise(False))
         else:

@@ -68,6 +68,17 @@ def test_scopes_shapes_and_reuse():
     assert len(tf.get_collection(tf.GraphKeys.UPDATE_OPS)) == 72 * 2
 
 
+@pytest.mark.parametrize(("height", "width"), [(64, 96), (None, 96)])
+def test_upsampling_sizes_are_constants_where_the_size_is_known(height, width):
+    inputs = tf.placeholder(tf.float32, [None, height, width, 3])
+    maps = yolov3.yolov3(1, COCO_ANCHORS).forward(inputs)
+    assert [each.shape[2] for each in maps] == [3, 6, 12]
+    sizes = [op.inputs[1] for op in inputs.graph.get_operations() if op.type.startswith("Resize")]
+    assert [size.op.type == "Const" for size in sizes] == [bool(height)] * 2
+    if height:
+        assert [tf.get_static_value(size).tolist() for size in sizes] == [[4, 6], [8, 12]]
+
+
 def test_strided_windows_start_one_pixel_before_the_picture(session):
     ones = tf.ones([1, 4, 4, 1])
     with slim.arg_scope([slim.conv2d], weights_initializer=tf.ones_initializer()):
