@@ -12,7 +12,14 @@ from ..detection.decode import decode_boxes
 from .arrays import TENSORFLOW
 from .decode import decode_head
 from .loss_options import LossOptions
-from .targets import Positives, find_positives, flatten_truths, is_real, match_anchors
+from .targets import (
+    Positives,
+    checked_labels,
+    find_positives,
+    flatten_truths,
+    is_real,
+    match_anchors,
+)
 
 _LEAST_PROBABILITY = 1e-7
 
@@ -75,12 +82,17 @@ def detection_loss(
     boxes: Array,
     classes: Array,
     options: LossOptions,
+    *,
+    check_labels: bool = True,
 ) -> Loss:
     """The loss of any network's feature maps. `input_size` is its width and height.
 
     `boxes` are `[batch, n, 4]` as x0, y0, x1, y1 in network pixels, and `classes` are `[batch, n]`.
     Rows with a class of -1 or a box of zeros are padding. A box with two classes takes two rows.
+    `check_labels=False` is for labels that have been checked already.
     """
+    if check_labels:
+        boxes, classes = checked_labels(boxes, classes, heads[0].classes)
     input_size = tf.cast(input_size, tf.float32)
     boxes, classes = tf.cast(boxes, tf.float32), tf.cast(classes, tf.int32)
     boxes *= tf.cast(is_real(boxes, classes), tf.float32)[..., None]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import tensorflow.compat.v1 as tf
 
 from ..darknet.layers import Yolo
+from ..detection.arrays import Array
 from ..detection.boxes import size_iou
 from .arrays import TENSORFLOW
 
@@ -26,6 +27,27 @@ class Positives(NamedTuple):
     classes: tf.Tensor  # [n, classes]: 1 for each class that the box has
     cells: tf.Tensor  # [n, 2]: column and row
     anchors: tf.Tensor  # [n, 2]
+
+
+def checked_labels(boxes: Array, classes: Array, num_classes: int) -> list[tf.Tensor]:
+    """The same boxes and classes, which fail the run at a row that is neither right nor padding."""
+    boxes, classes = tf.cast(boxes, tf.float32), tf.cast(classes, tf.float32)
+    is_padding = tf.equal(classes, -1) | tf.reduce_all(tf.equal(boxes, 0), axis=-1)
+    sizes = boxes[..., 2:] - boxes[..., :2]
+    is_box = tf.reduce_all(tf.is_finite(sizes) & (sizes >= 0), axis=-1)
+    is_class = tf.equal(classes, tf.clip_by_value(tf.round(classes), 0, num_classes - 1))
+
+    def require(is_right: tf.Tensor, problem: str) -> tf.Operation:
+        wrong = tf.cast(tf.where(~(is_right | is_padding)), tf.int32)
+        message = f"{problem}. The first is at this picture and row: "
+        return tf.Assert(tf.equal(tf.size(wrong), 0), [message, wrong[:1]])
+
+    checks = [
+        require(is_box, "a box has swapped corners or is not finite; expected x0, y0, x1, y1"),
+        require(is_class, f"a class id is not one of 0 to {num_classes - 1}, or -1 for padding"),
+    ]
+    with tf.control_dependencies(checks):
+        return [tf.identity(boxes), tf.identity(classes)]
 
 
 def is_real(boxes: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
@@ -68,12 +90,11 @@ def find_positives(
     places = (tf.gather(truths.images, rows) * grid[1] + cells[:, 1]) * grid[0] + cells[:, 0]
     slots, claims = tf.unique(places * len(head.mask) + anchors)
     last = tf.unsorted_segment_max(tf.range(tf.size(claims)), claims, tf.size(slots))
-    # Unlike one_hot, gather refuses a class that the head does not have.
-    known = tf.gather(tf.range(head.classes), tf.gather(truths.classes, rows))
+    classes = tf.one_hot(tf.gather(truths.classes, rows), head.classes)
     return Positives(
         slots,
         tf.gather(boxes, last),
-        tf.unsorted_segment_max(tf.one_hot(known, head.classes), claims, tf.size(slots)),
+        tf.unsorted_segment_max(classes, claims, tf.size(slots)),
         tf.cast(tf.gather(cells, last), tf.float32),
         tf.gather(tf.constant(head.own_anchors, tf.float32), tf.gather(anchors, last)),
     )

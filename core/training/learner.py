@@ -106,7 +106,9 @@ class Learner:
         ):
             feature_maps = build_network(network, tf.cast(inputs, recipe.precision), True)
         heads, size = [head.layer for head in network.heads], tf.shape(pixels)[2:0:-1]
-        loss = detection_loss(feature_maps, heads, size, boxes, classes, recipe.loss)
+        loss = detection_loss(
+            feature_maps, heads, size, boxes, classes, recipe.loss, check_labels=False
+        )
 
         learning = [it for it in tf.trainable_variables() if it.op.name not in frozen]
         gradients = tf.gradients(loss.total, learning, unconnected_gradients="zero")

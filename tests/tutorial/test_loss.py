@@ -188,9 +188,54 @@ def test_a_class_of_minus_one_is_padding():
     np.testing.assert_allclose(loss[1:], by_hand(maps, [[]], LossOptions())[0], rtol=1e-5)
 
 
-def test_a_class_that_the_model_lacks_is_refused():
-    with pytest.raises(tf.errors.InvalidArgumentError):
-        documented(random_maps(1), [[(10, 5, 45, 60)]], [[CLASSES]])
+def test_wrong_labels_fail_the_run_and_padding_does_not():
+    maps, box = random_maps(1), (10, 5, 45, 60)
+    with tf.Graph().as_default(), tf.Session() as session:
+        boxes, classes = tf.placeholder(tf.float32, [1, 2, 4]), tf.placeholder(tf.float32, [1, 2])
+        inputs = list(map(tf.constant, maps))
+        total = yolov3(CLASSES, COCO_ANCHORS).compute_loss(inputs, boxes, classes).total
+        gradients = tf.gradients(total, inputs)
+
+        def run(fetch, second_box, second_class):
+            return session.run(fetch, {boxes: [[box, second_box]], classes: [[0, second_class]]})
+
+        alone = by_hand(maps, [[(box, 0)]], LossOptions())[0].sum()
+        for padding in [((0, 0, 0, 0), 0), ((0, 0, 0, 0), CLASSES), ((9, 9, -1, -1), -1)]:
+            assert run(total, *padding) == pytest.approx(alone, rel=2e-5)
+        for *row, phrase in [
+            ((45, 5, 10, 60), 0, "swapped corners"),
+            ((10, 60, 45, 5), 0, "swapped corners"),
+            ((10, 5, np.nan, 60), 0, "not finite"),
+            ((10, 5, np.inf, 60), 0, "not finite"),
+            *((box, wrong, "not one of 0 to 2") for wrong in (CLASSES, -2, 0.5, np.nan)),
+        ]:
+            # A training step asks only for the gradients.
+            with pytest.raises(tf.errors.InvalidArgumentError, match=rf"{phrase}.*\[0 1\]"):
+                run(gradients, *row)
+
+
+def test_overlap_loss_gradients_against_finite_differences():
+    maps = random_maps(len(IMAGES))
+    settings = {"box_loss": "diou", "lambda_loc": 2, "anchor_threshold": 0.5}
+    options, step = LossOptions(ignore_threshold=1, **settings), 1e-6
+    _, gradients = documented(maps, *padded(IMAGES), **settings)
+    checked = 0
+    for image, truths in enumerate(IMAGES):
+        own = [each[image : image + 1].astype(float) for each in maps]
+        _, slopes = by_hand(own, [truths], options)
+        for values, slope, gradient in zip(own, slopes, gradients, strict=True):
+            rows, slope = (each.reshape(-1, 5 + CLASSES) for each in (values, slope))
+            expected = np.zeros((len(rows), 4))
+            for place in itertools.product(np.flatnonzero(slope[:, 5]), range(4)):  # the positives
+                for sign in (1, -1):
+                    rows[place] += sign * step
+                    expected[place] += sign * by_hand(own, [truths], options)[0][2] / (2 * step)
+                    rows[place] -= sign * step
+            expected *= options.lambda_loc / len(IMAGES)
+            ours = gradient[image].reshape(rows.shape)[:, :4]
+            np.testing.assert_allclose(ours, expected, rtol=1e-4, atol=1e-5)
+            checked += np.count_nonzero(expected)
+    assert checked >= 24
 
 
 @pytest.mark.parametrize("new_coords", [False, True])
