@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from ..support.errors import InputError
 from ..support.files import PathName, numbered_lines, read_text
+from ..support.size import Size
 from .layers import Anchors
 
 NUMBER_SEPARATORS = re.compile(r"[\s,;，]+")
@@ -15,6 +16,7 @@ _NAME_COMMENT = re.compile(r"(?:^|\s)#(?!\d).+")
 # At 608 pixels the coarsest grid has 19 cells a side.
 _LARGEST_GRID = 20
 _LARGEST_ANCHOR = 100_000
+_LARGEST_FRACTION = 1.5  # an anchor may be larger than the picture
 
 AnchorSource = PathName | Sequence[float] | Sequence[Sequence[float]]
 
@@ -47,7 +49,7 @@ def pair_anchors(values: Sequence[float], in_cells: bool = False) -> Anchors:
         raise ValueError(f"found {len(values)} numbers; expected pairs of width and height")
     if not all(0 <= value < _LARGEST_ANCHOR for value in values) or not any(values):
         raise ValueError(f"expected anchor sides from 0 to {_LARGEST_ANCHOR}, and not all 0")
-    if max(values) <= 1.5 and not in_cells:
+    if max(values) <= _LARGEST_FRACTION and not in_cells:
         raise ValueError(
             "these anchors look like fractions of the image; expected network pixels, "
             "so multiply them by the network's size"
@@ -59,8 +61,11 @@ def format_anchors(anchors: Anchors) -> str:
     return ", ".join(f"{width:.9g},{height:.9g}" for width, height in anchors)
 
 
-def read_anchors(source: AnchorSource) -> Anchors:
-    """Read a file, a typed list such as `10,13, 16,30`, or a sequence of numbers or pairs."""
+def read_anchors(source: AnchorSource, fractions_of: Size | None = None) -> Anchors:
+    """Read a file, a typed list such as `10,13, 16,30`, or a sequence of numbers or pairs.
+
+    Fractions of the input are refused, unless `fractions_of` gives its size.
+    """
     file, text = None, str(source)
     if not isinstance(source, str | os.PathLike):
         text = str([item.tolist() if hasattr(item, "tolist") else item for item in source])
@@ -75,6 +80,8 @@ def read_anchors(source: AnchorSource) -> Anchors:
         except ValueError as error:
             raise InputError(str(error), file or "--anchors", number if file else None) from None
     try:
+        if fractions_of and values and max(values) <= _LARGEST_FRACTION:
+            return pair_anchors([value * fractions_of[n % 2] for n, value in enumerate(values)])
         anchors = pair_anchors(values)
         if max(values) < _LARGEST_GRID and any(value % 1 or value == 1 for value in values):
             raise ValueError(

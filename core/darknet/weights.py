@@ -168,6 +168,10 @@ def read_convolutions(file: WeightsFile, convolutions: Sequence[Convolution]) ->
                     "damaged or the cfg is another model's; try an earlier backup",
                     file.path,
                 )
+    if weights and weights[0].kernel.any() and not any(map(np.any, weights[-1].arrays)):
+        raise InputError(
+            "ends in nothing but zeros, as an unfinished download does; get it again", file.path
+        )
     return weights
 
 
@@ -175,12 +179,7 @@ def read_weights(file: WeightsFile, network: Network) -> list[ConvWeights]:
     """Read the file, if every float in it has its place in the network."""
     if file.floats != network.floats:
         raise InputError(_explain_misfit(file, network), file.path)
-    weights = read_convolutions(file, network.convolutions)
-    if weights and weights[0].kernel.any() and not any(map(np.any, weights[-1].arrays)):
-        raise InputError(
-            "ends in nothing but zeros, as an unfinished download does; get it again", file.path
-        )
-    return weights
+    return read_convolutions(file, network.convolutions)
 
 
 def write_weights(path: Path, weights: Sequence[ConvWeights]) -> None:
