@@ -1,6 +1,8 @@
 """Building any supported cfg from the same layer functions as the documented classes."""
 
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 
 import tensorflow.compat.v1 as tf
@@ -160,6 +162,21 @@ def build_layers(
     return outputs
 
 
+@contextmanager
+def _without_resize_warning() -> Iterator[None]:
+    """The tutorial's way to upsample is deprecated, which a model's user can do nothing about."""
+
+    def is_other(record: logging.LogRecord) -> bool:
+        return "resize_nearest_neighbor" not in record.getMessage()
+
+    tf.get_logger().addFilter(is_other)
+    try:
+        yield
+    finally:
+        tf.get_logger().removeFilter(is_other)
+
+
+@_without_resize_warning()
 def build_network(
     network: Network, inputs: tf.Tensor, is_training: bool | tf.Tensor = False
 ) -> list[tf.Tensor]:
