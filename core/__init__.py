@@ -8,8 +8,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .datasets.inspection import inspect_dataset as inspect_dataset
+    from .datasets.read import read_dataset as read_dataset
+    from .datasets.record import Dataset as Dataset
+    from .datasets.sample import make_sample_data as make_sample_data
     from .detection.result import Detections as Detections
     from .detector import Detector as Detector
+    from .evaluation.anchor_report import find_anchors as find_anchors
+    from .evaluation.job import evaluate_model as evaluate_model
+    from .evaluation.report import EVAL_SCORE as EVAL_SCORE
+    from .evaluation.report import evaluate as evaluate
     from .media.addresses import redact_address as redact_address
     from .media.drawing import draw as draw
     from .media.video import read_video as read_video
@@ -19,6 +27,14 @@ __version__ = "0.2.0"
 
 # Loaded on first use, so that `yolov3 --help` and `from core import yolov3` pay for none of them.
 _HOMES = {
+    "Dataset": ".datasets.record",
+    "EVAL_SCORE": ".evaluation.report",
+    "evaluate": ".evaluation.report",
+    "evaluate_model": ".evaluation.job",
+    "find_anchors": ".evaluation.anchor_report",
+    "inspect_dataset": ".datasets.inspection",
+    "make_sample_data": ".datasets.sample",
+    "read_dataset": ".datasets.read",
     "Detections": ".detection.result",
     "Detector": ".detector",
     "InputError": ".support.errors",

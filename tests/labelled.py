@@ -3,8 +3,10 @@
 import json
 
 import numpy as np
+import pytest
 from PIL import Image
 
+from core import InputError, read_dataset
 from tests.helpers import picture
 
 NAMES = ("cat", "dog", "traffic light")
@@ -13,6 +15,12 @@ SCENES = [
     ("b 图", (64, 128), [(8, 16, 24, 120, 1)]),
     ("empty", (40, 40), []),
 ]
+
+
+def refusal(path, split=None, purpose="eval"):
+    with pytest.raises(InputError) as caught:
+        read_dataset(path, split, purpose=purpose)
+    return str(caught.value)
 
 
 def random_scenes(seed, count=6):
@@ -176,6 +184,29 @@ def roboflow_coco(root, scenes=SCENES, names=NAMES):
     return root
 
 
+def labelme(root, scenes=SCENES, names=NAMES):
+    write_images(root, scenes)
+    for name, (width, height), boxes in scenes:
+        shapes = [
+            {"label": names[label], "points": [[x1, y0], [x0, y1]], "shape_type": "rectangle"}
+            for x0, y0, x1, y1, label in boxes
+        ]
+        about = {"imagePath": f"{name}.png", "imageWidth": width, "imageHeight": height}
+        write(root / f"{name}.json", json.dumps({"shapes": shapes, **about}))
+    return root
+
+
+def csv_tables(root, scenes=SCENES, names=NAMES):
+    for split, own in ("train", scenes[:1]), ("test", scenes):
+        write_images(root / "images" / split, own)
+        rows = ["filename,width,height,class,xmin,ymin,xmax,ymax"]
+        for name, (width, height), boxes in own:
+            cells = [f"{names[box[4]]},{_joined([box[:4]], ',')}" for box in boxes] or [""]
+            rows += [f"{name}.png,{width},{height},{cell}" for cell in cells]
+        write(root / f"data/{split}_labels.csv", "\n".join(rows))
+    return root
+
+
 def _box_list(line):
     def write_list(root, scenes=SCENES, names=NAMES):
         write_images(root / "my photos", scenes)
@@ -202,7 +233,7 @@ FORMATS = {
         writer.__name__: writer
         for writer in (
             *(beside, parallel, image_list, windows_data_file, roboflow, ultralytics),
-            *(split_folders, voc, xml_beside, coco, roboflow_coco),
+            *(split_folders, voc, xml_beside, coco, roboflow_coco, labelme, csv_tables),
         )
     },
     "commas": commas,

@@ -18,7 +18,7 @@ COMMANDS = {
     "convert": "turn Darknet weights into a TensorFlow checkpoint",
     "freeze": "turn a checkpoint into one .pb file for inference",
     "detect": "find objects in pictures, folders, video or a camera",
-    "inspect": "describe a cfg, weights file, checkpoint or exported model",
+    "inspect": "describe a model, or the labelled data of --data",
     "eval": "measure a model's accuracy on labelled data",
     "anchors": "fit anchors to labelled data",
     "export": "write a model for TensorFlow Serving, LiteRT, ONNX or Darknet",

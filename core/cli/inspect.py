@@ -26,7 +26,7 @@ from ..models.locate import Format, ModelFile, locate
 from ..models.model import ModelOptions, describe_network
 from ..support.size import Size
 from ..support.tables import format_table
-from . import options
+from . import inspect_data, options
 
 EXAMPLE = "yolov3 inspect yolov3.cfg --size 416 --layers"
 
@@ -36,11 +36,14 @@ _LINE_WIDTH = 88
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a .cfg, .weights, checkpoint or export")
+    parser.add_argument(
+        "file", metavar="FILE", nargs="?", help="a .cfg, .weights, checkpoint or export"
+    )
     parser.add_argument(
         "--layers", action="store_true", help="add a table of layers with parameters and FLOPs"
     )
     options.add_model_options(parser)
+    inspect_data.add_arguments(parser)
 
 
 def _network_facts(network: Network) -> Facts:
@@ -157,6 +160,8 @@ def _read_darknet(
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if inspect_data.is_asked_for(arguments):
+        return inspect_data.run(arguments)
     file, given = locate(arguments.file), options.model_options(arguments)
     facts: Facts = [("file", f"{file.path} ({file.format.value})")]
     weights: Sequence[ConvWeights] = []

@@ -3,7 +3,7 @@
 import argparse
 import math
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..detection.placement import RESIZE_MODES
 from ..detection.postprocess import DEFAULT_IOU, DEFAULT_SCORE
@@ -108,16 +108,19 @@ def add_detector(parser: argparse.ArgumentParser, score: float = DEFAULT_SCORE) 
 
 
 def open_detector(arguments: argparse.Namespace, pictures: float = math.inf) -> "Detector":
-    """`pictures` is the length of the job, where that is known."""
     from ..detector import DEFAULT_MODEL, Detector
 
+    return Detector(arguments.model or DEFAULT_MODEL, **detector_options(arguments, pictures))
+
+
+def detector_options(arguments: argparse.Namespace, pictures: float = math.inf) -> dict[str, Any]:
+    """`pictures` is the length of the job, where that is known."""
     # TensorFlow loads the tuned graph faster than the plain one; OpenVINO has to earn it back.
     tune = arguments.tune and (arguments.runtime != "openvino" or pictures >= _LONG_JOB)
     if IS_X86 and tune:
         # The tuned graph needs oneDNN, which TensorFlow leaves off on older processors.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    return Detector(
-        arguments.model or DEFAULT_MODEL,
+    return dict(
         score=arguments.score,
         iou=arguments.iou,
         runtime=arguments.runtime,
@@ -135,16 +138,23 @@ def add_tuned(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_data(parser: argparse.ArgumentParser, required: bool = True) -> None:
+def add_data(
+    parser: argparse.ArgumentParser, required: bool = True, usual_split: str = "train"
+) -> None:
     parser.add_argument(
         "--data",
         metavar="PATH",
         required=required,
-        help="a Darknet .data file, image list or folder, a Pascal VOC folder, a COCO .json, "
-        "or a list of `path x0,y0,x1,y1,class ...` lines",
+        help="a folder of Darknet, Pascal VOC, COCO, LabelMe or CSV labels, or a .data, .yaml, "
+        ".json or .csv file, or a list of images",
     )
     parser.add_argument(
         "--split",
         metavar="NAME",
-        help="the part of the data to use, or all (default: val or test for eval, else train)",
+        help=f"the part of the data to use, or all (default: {usual_split})",
+    )
+    parser.add_argument(
+        "--stored-pixels",
+        action="store_true",
+        help="the boxes were drawn on photos as they are stored, not as EXIF turns them upright",
     )

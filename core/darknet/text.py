@@ -13,6 +13,7 @@ from .layers import Anchors
 NUMBER_SEPARATORS = re.compile(r"[\s,;，]+")
 # `#` alone, `C#` and `player #7` are names.
 _NAME_COMMENT = re.compile(r"(?:^|\s)#(?!\d).+")
+_NAMES_TITLE = re.compile(r"(?i)(class[ _]?names?|names|classes|labels|categories):?")
 # At 608 pixels the coarsest grid has 19 cells a side.
 _LARGEST_GRID = 20
 _LARGEST_ANCHOR = 100_000
@@ -93,21 +94,44 @@ def read_anchors(source: AnchorSource, fractions_of: Size | None = None) -> Anch
     return anchors
 
 
-def read_names(path: PathName, classes: int | None = None) -> tuple[str, ...]:
-    """Read one name per line. With `classes`, refuse any other count."""
+def read_names(
+    path: PathName, classes: int | None = None, counted_by: str = "the model has"
+) -> tuple[str, ...]:
+    """Read one name per line. With `classes`, refuse any other count.
+
+    To Darknet a blank line is a class, and to people it is none, so only a count can tell.
+    """
     if not isinstance(path, str | os.PathLike):
         raise InputError("names must be the path of a file with one name per line")
     text = read_text(path, "class names, one per line")
     refuse_stand_in(text[:512].encode(), path)
-    lines = (_NAME_COMMENT.sub("", line).strip() for _, line in numbered_lines(text))
-    names = [line.rstrip(", \t") or line for line in lines if line]
+    lines = {at: _NAME_COMMENT.sub("", line).strip() for at, line in numbered_lines(text)}
+    named = {at: name for at, line in lines.items() if (name := line.rstrip(", \t") or line)}
+    if not named:
+        raise InputError("is empty; expected class names, one per line", path)
+    names, last = list(named.values()), max(named)
     if len(names) == 1 and classes != 1:
         names = [name.strip() for name in names[0].split(",")]
-    if not names:
-        raise InputError("is empty; expected class names, one per line", path)
+    blanks = [at for at in range(1, last) if at not in lines]
+    # Nobody gives Darknet a file with comment lines, or a blank line after every name.
+    is_double_spaced = len(named) > 2 and list(named) == list(range(1, last + 1, 2))
+    if blanks and not is_double_spaced and len(lines) == len(named) == len(names) != classes:
+        if classes is None:
+            raise InputError(
+                "Darknet counts this blank line as a class, and other tools do not; "
+                "delete it, or write a name in it",
+                path,
+                blanks[0],
+            )
+        if classes == last:
+            return tuple(named.get(at, name) for at, name in enumerate(placeholder_names(last), 1))
+    if classes is None and _NAMES_TITLE.fullmatch(names[0]):
+        raise InputError(
+            f"{names[0]!r} looks like a title, not a class; delete it", path, min(named)
+        )
     if classes is not None and len(names) != classes:
         raise InputError(
-            f"has {len(names)} names, but the model has {classes} classes; "
+            f"has {len(names)} names, but {counted_by} {classes} classes; "
             "expected one name per line and no title",
             path,
         )

@@ -14,6 +14,7 @@ from ..darknet.text import placeholder_names
 from ..support.errors import InputError
 from .problems import Problems
 from .record import Dataset
+from .record import list_some as list_some
 
 # Darknet's coco.names keeps Pascal VOC's words. Its other two differ from COCO's only by a space.
 _SYNONYMS = {"motorbike": "motorcycle", "aeroplane": "airplane", "sofa": "couch", "tvmonitor": "tv"}
@@ -26,10 +27,6 @@ def name_key(name: str) -> str:
     plain = unicodedata.normalize("NFKC", name).casefold().strip()
     key = re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", plain)
     return _SYNONYMS.get(key, key)
-
-
-def list_some(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 class ClassMatcher:

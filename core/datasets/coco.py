@@ -1,52 +1,21 @@
 """COCO's JSON: one file of images, annotations and categories."""
 
-import json
-import re
 from collections import defaultdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..darknet.text import refuse_stand_in
 from ..support.errors import InputError
-from ..support.files import MEGABYTE, read_text
-from ..support.size import Size
+from .annotations import AnnotationSet, Box, ClassList, ImageAnnotation, Labels, stated_size
 from .classes import name_key
-from .listing import WHOLE, Box, Entry, Listing, Parts
-from .paths import IMAGE_FOLDERS, PathFinder, child_named, files_in, subfolders
+from .json_files import WRONG_FIELD, read_json
+from .paths import PathFinder
 from .problems import Problems
-from .splits import find_split, split_kind
+from .recognise import COCO
 
-_OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
 _SECTIONS = ("images", "annotations", "categories")
-_WRONG_FIELD = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
 
 
-def annotation_files(folder: Path) -> Parts:
-    files = [
-        file
-        for place in (folder, child_named(folder, "annotations"))
-        if place
-        for file in files_in(place, [".json"])
-        if not file.name.startswith(_OTHER_TASKS) and _looks_like_coco(file)
-    ]
-    if len(files) == 1 and not split_kind(files[0].stem):
-        return {WHOLE: partial(read_coco, files[0])}
-    return {_split_name(file): partial(read_coco, file) for file in files}
-
-
-def _looks_like_coco(file: Path) -> bool:
-    if file.name.startswith("instances_") or file.name.endswith(".coco.json"):
-        return True
-    with file.open("rb") as opened:
-        return bool(re.search(rb'"(images|annotations|categories)"\s*:\s*\[', opened.read(1 << 16)))
-
-
-def _split_name(file: Path) -> str:
-    return file.stem.removeprefix("instances_")
-
-
-def read_coco(file: Path, problems: Problems) -> Listing:
+def read_coco(file: Path, problems: Problems) -> AnnotationSet:
     images, annotations, categories = _load(file)
     names = _category_names(categories, annotations, file)
     class_ids = {category: class_id for class_id, category in enumerate(names)}
@@ -59,12 +28,12 @@ def read_coco(file: Path, problems: Problems) -> Listing:
                 boxes[str(_as_id(annotation["image_id"]))].append(box)
             else:
                 problems.add(f"{title} has category_id {category}, which is no category's", file)
-        except _WRONG_FIELD:
+        except WRONG_FIELD:
             problems.add(
                 f"{title} needs image_id, category_id and bbox [x, y, width, height]", file
             )
-    entries, seen = [], set()
-    paths = _image_finder(file).find_all(str(image.get("file_name")) for image in images)
+    found, seen, finder = [], set(), PathFinder.for_pictures(file)
+    paths = finder.find_all({str(image.get("file_name")): None for image in images})
     for index, image in enumerate(images):
         image_id, written = _as_id(image.get("id")), image.get("file_name")
         if not isinstance(image_id, int | str) or not isinstance(written, str):
@@ -72,8 +41,9 @@ def read_coco(file: Path, problems: Problems) -> Listing:
         elif str(image_id) in seen:
             problems.add(f"two images have the id {image_id}", file)
         elif path := paths.get(written):
-            own = boxes.get(str(image_id), ())
-            entries.append(Entry(path, str(file), own, False, _stated_size(image), image_id))
+            size = stated_size(image.get("width"), image.get("height"))
+            labels = Labels(boxes.get(str(image_id), ()), size)
+            found.append(ImageAnnotation(path, str(file), labels, image_id))
         else:
             problems.add(f"no such image: {written} (id {image_id})", file)
         seen.add(str(image_id))
@@ -81,7 +51,8 @@ def read_coco(file: Path, problems: Problems) -> Listing:
         problems.add(
             f"{boxes[image_id][0].title} has image_id {image_id}, which is no image's", file
         )
-    return Listing("COCO", entries, tuple(names.values()), category_ids=tuple(names))
+    classes = ClassList(tuple(names.values()), (str(file),))
+    return AnnotationSet(COCO, found, classes, (str(file),), tuple(names), notes=finder.notes)
 
 
 def _as_id(value: Any) -> Any:
@@ -90,14 +61,7 @@ def _as_id(value: Any) -> Any:
 
 
 def _load(file: Path) -> list[list[dict[str, Any]]]:
-    text = read_text(file, "COCO annotations", 2048 * MEGABYTE)
-    refuse_stand_in(text[:512].encode(), file)
-    try:
-        document = json.loads(text, object_hook=_without_mask)
-    except json.JSONDecodeError as error:
-        raise InputError(f"not valid JSON: {error.msg}", file, error.lineno) from None
-    except (RecursionError, ValueError):
-        raise InputError("not valid JSON", file) from None
+    document = read_json(file, "COCO annotations", megabytes=2048)
     if not isinstance(document, dict):
         raise InputError("this is a list, as COCO results are; expected COCO annotations", file)
     for section in _SECTIONS:
@@ -107,11 +71,6 @@ def _load(file: Path) -> list[list[dict[str, Any]]]:
     return [document[section] for section in _SECTIONS]
 
 
-def _without_mask(item: dict[str, Any]) -> dict[str, Any]:
-    item.pop("segmentation", None)  # most of a file's memory
-    return item
-
-
 def _category_names(
     categories: list[dict[str, Any]], annotations: list[dict[str, Any]], file: Path
 ) -> dict[int, str]:
@@ -119,7 +78,7 @@ def _category_names(
     try:
         by_id = {int(category["id"]): category for category in categories}
         names = {number: str(by_id[number]["name"]).strip() for number in sorted(by_id)}
-    except _WRONG_FIELD:
+    except WRONG_FIELD:
         raise InputError("every category needs a whole-number id and a name", file) from None
     if any(category["name"] in (None, "") for category in categories):
         raise InputError("a category has an empty name", file)
@@ -137,23 +96,3 @@ def _box(annotation: dict[str, Any], class_id: int, title: str) -> Box:
     crowd, area = int(annotation.get("iscrowd") or 0), float(annotation.get("area") or 0)
     corners = (x, y, x + width, y + height)
     return Box(corners, class_id, None, False, bool(crowd), area if area > 0 else None, title)
-
-
-def _stated_size(image: dict[str, Any]) -> Size | None:
-    try:
-        return Size(int(image["width"]), int(image["height"]))
-    except _WRONG_FIELD:
-        return None
-
-
-def _image_finder(file: Path) -> PathFinder:
-    """COCO does not say where its pictures are. A folder named as the split is the best sign."""
-    roots = [file.parent, file.parent.parent]
-    holders = [child_named(root, *IMAGE_FOLDERS, "data") or root for root in roots]
-    own = []
-    for holder in dict.fromkeys([roots[0], *holders, roots[1]]):
-        names = [folder.name for folder in subfolders(holder)]
-        for wanted in (_split_name(file), split_kind(file.stem)):
-            if wanted and (name := find_split(names, wanted)):
-                own += [holder / name, child_named(holder / name, *IMAGE_FOLDERS) or holder / name]
-    return PathFinder.around(file, *own, roots[0], *holders)

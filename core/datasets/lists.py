@@ -5,58 +5,58 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..darknet.text import parse_numbers, refuse_stand_in
-from ..media.images import IMAGE_SUFFIXES
 from ..support.errors import InputError
 from ..support.files import MEGABYTE, numbered_lines, read_text
 from ..support.size import Size
-from . import darknet
-from .listing import Box, Entry, Listing
-from .names import Names, names_near
+from .annotations import AnnotationSet, Box, ClassList, ImageAnnotation, Labels, stated_size
+from .names import find_classes
+from .pairing import pair_labels
 from .paths import PathFinder
 from .problems import Problems
+from .recognise import BOX_LIST, DARKNET, IMAGE_ENDING
 
 _LINE = "`path` or `path x0,y0,x1,y1,class ...`"
-_SUFFIX = "|".join(map(re.escape, sorted(IMAGE_SUFFIXES)))
 # The path ends at the last image suffix, so it may hold spaces.
-_PATH_AND_REST = re.compile(rf"""(.*(?:{_SUFFIX})["']?)(?:[\s,;]+(.*))?""", re.IGNORECASE)
+_PATH_AND_REST = re.compile(rf"""(.*(?:{IMAGE_ENDING})["']?)(?:[\s,;]+(.*))?""", re.IGNORECASE)
 
 
-def is_image_list(file: Path) -> bool:
-    with file.open(encoding="utf-8", errors="replace") as opened:
-        return bool(re.search(_SUFFIX, opened.read(4096), re.IGNORECASE))
+def is_blank(file: Path) -> bool:
+    return file.stat().st_size < 100 and not file.read_bytes().strip(b"\xef\xbb\xbf \t\r\n")
 
 
-def read_list(file: Path, names: Names, problems: Problems) -> Listing:
-    names = names._replace(files=(*names.files, str(file)))
+def read_list(file: Path, stated: ClassList, problems: Problems) -> AnnotationSet:
     rows = []
     for number, written, rest in _rows(file, problems):
         try:
             rows.append((number, *_parse_boxes(written, rest, number)))
         except ValueError as error:
             problems.add(str(error), file, number)
-    images = PathFinder.around(file).find_all(row[1] for row in rows)
-    found: dict[str, Entry] = {}
-    for number, written, stated_size, boxes in rows:
-        if not (image := images.get(written)):
+    finder = PathFinder.for_pictures(file)
+    paths = finder.find_all({written: number for number, written, _, _ in rows})
+    found: dict[str, Labels] = {}
+    for number, written, size, boxes in rows:
+        if not (image := paths.get(written)):
             problems.add(f"no such image: {written}", file, number)
             continue
         if image in found:  # some lists have a line for each box
-            earlier = list(found[image].boxes)
-            known = {(box.corners, box.label) for box in earlier}
-            boxes = earlier + [box for box in boxes if (box.corners, box.label) not in known]
-        found[image] = Entry(image, str(file), boxes, stated_size=stated_size)
-    if not any(entry.boxes for entry in found.values()):
-        return darknet.label_images(list(found), file.parent, names, problems)
-    near = Names() if names.names else names_near(file.parent)
-    return Listing(
-        "list of boxes", found.values(), names.names or near.names, names.files + near.files
-    )
+            known = {(box.corners, box.label) for box in found[image].boxes}
+            boxes = [
+                *found[image].boxes,
+                *(it for it in boxes if (it.corners, it.label) not in known),
+            ]
+        found[image] = Labels(boxes, size)
+    if any(labels.boxes for labels in found.values()):
+        images = [ImageAnnotation(image, str(file), labels) for image, labels in found.items()]
+        whole = AnnotationSet(BOX_LIST, images, find_classes(file.parent, (), stated))
+    else:
+        whole = pair_labels(list(found), file.parent, stated, preferred=DARKNET, is_listed=True)
+    return whole._replace(files=(str(file),), notes=finder.notes)
 
 
 def _rows(file: Path, problems: Problems) -> Iterator[tuple[int, str, str]]:
     text = read_text(file, "a list of images", 1024 * MEGABYTE)
     refuse_stand_in(text[:512].encode(), file)
-    if text.strip() and not re.search(_SUFFIX, text, re.IGNORECASE):
+    if text.strip() and not re.search(IMAGE_ENDING, text, re.IGNORECASE):
         raise InputError(f"names no image; expected lines of {_LINE}, or a dataset's folder", file)
     started = False
     for number, line in numbered_lines(text):
@@ -71,10 +71,10 @@ def _rows(file: Path, problems: Problems) -> Iterator[tuple[int, str, str]]:
 
 def _parse_boxes(written: str, rest: str, line: int) -> tuple[str, Size | None, list[Box]]:
     values = parse_numbers(rest.replace('"', " ")) if rest else []
-    stated_size, label_at = None, 4
+    size, label_at = None, 4
     # One port writes `index path width height class x0 y0 x1 y1 ...`.
     if len(values) % 5 == 2 and (indexed := re.fullmatch(r"\d+\s+(.+)", written)):
-        written, stated_size, label_at = indexed[1], Size(int(values[0]), int(values[1])), 0
+        written, size, label_at = indexed[1], stated_size(*values[:2]), 0
         del values[:2]
     if len(values) % 5:
         raise ValueError(f"found {len(values)} numbers; expected x0,y0,x1,y1,class for each box")
@@ -86,4 +86,4 @@ def _parse_boxes(written: str, rest: str, line: int) -> tuple[str, Size | None, 
             raise ValueError(f"the class is {label:g}; expected x0,y0,x1,y1, then a whole number")
         x0, y0, x1, y1 = group
         boxes.append(Box((x0, y0, x1, y1), int(label), line, title=f"box {start // 5 + 1}"))
-    return written, stated_size, boxes
+    return written, size, boxes

@@ -1,26 +1,21 @@
-"""The class names that lie around a folder or a list of labels."""
+"""The class names that lie around labels. All lists of them must agree."""
 
-import logging
+import os
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..darknet.text import read_names
 from ..support.errors import InputError
 from ..support.files import read_text
-from .paths import IMAGE_FOLDERS, child_named, files_in, is_named
-from .splits import is_split_folder
+from .annotations import ClassList
+from .classes import name_key
+from .folders import children_named, enclosing_folders, files_in
 
 YAML_SUFFIXES = (".yaml", ".yml")
-_NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "_classes.txt")
-# Folders that are a part of a dataset, so that its names may lie above them.
-_INNER_FOLDERS = (*IMAGE_FOLDERS, "labels", "annotations", "obj")
-
-log = logging.getLogger(__name__)
-
-
-class Names(NamedTuple):
-    names: tuple[str, ...] | None = None
-    files: tuple[str, ...] = ()
+# Labelling tools write these, so they describe the labels beside them.
+_TOOLS_FILES = ("classes.txt", "_darknet.labels", "_classes.txt")
+_DARKNETS_FILES = ("coco.names", "voc.names", "openimages.names", "9k.names")
 
 
 def read_yaml(file: Path) -> dict[str, Any]:
@@ -37,15 +32,25 @@ def read_yaml(file: Path) -> dict[str, Any]:
     return {key.lower(): value for key, value in settings.items()} if type(settings) is dict else {}
 
 
-def yaml_names(settings: dict[str, Any], file: Path) -> Names:
-    names = settings.get("names")
-    if not names:
-        return Names(None, (str(file),))
+def class_count(written: object, key: str, file: Path, line: int | None = None) -> int:
+    text = written.strip(" \t,;\"'") if isinstance(written, str) else ""
+    if not (text.isdecimal() and len(text) < 10 and int(text)):
+        raise InputError(f"expected `{key}` as a whole number from 1 up", file, line)
+    return int(text)
+
+
+def yaml_classes(settings: dict[str, Any], file: Path) -> ClassList:
+    count = class_count(settings["nc"], "nc", file) if settings.get("nc") else None
+    stated = ClassList(None, (str(file),), count, "kpt_shape" in settings)
+    if not (names := settings.get("names")):
+        return stated
     if isinstance(names, dict):
         names = [names.get(str(class_id)) for class_id in range(len(names))]
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise InputError("expected `names` as a list, or numbered from 0 without a gap", file)
-    return Names(tuple(name.strip() for name in names), (str(file),))
+    if count not in (None, len(names)):
+        raise InputError(f"nc is {count}, but there are {len(names)} names; correct one", file)
+    return stated._replace(names=tuple(name.strip() for name in names))
 
 
 def dataset_yamls(folder: Path) -> list[Path]:
@@ -55,30 +60,47 @@ def dataset_yamls(folder: Path) -> list[Path]:
 
 def _has_names_key(file: Path) -> bool:
     with file.open("rb") as opened:
-        return b"names:" in opened.read(1 << 16).lower()
+        return b"names:" in opened.read(1 << 16).replace(b"\0", b"").lower()
 
 
-def names_near(*folders: Path) -> Names:
-    """Look in each folder, then above those that are plainly inside a dataset."""
-    queue = list(dict.fromkeys(folders))
-    seen = set(queue)
-    for folder in queue:
-        if (found := _names_in(folder)).names:
-            return found
-        inner = is_named(folder, *_INNER_FOLDERS) or is_split_folder(folder.name)
-        if inner and folder.parent not in seen:
-            seen.add(folder.parent)
-            queue.append(folder.parent)
-    return Names()
+def find_classes(home: Path, label_files: Iterable[str], stated: ClassList) -> ClassList:
+    """What is `stated`, or else listed in any folder from those of the labels up to `home`."""
+    folders = dict.fromkeys(enclosing_folders(home))
+    for folder in map(Path, dict.fromkeys(map(os.path.dirname, label_files))):
+        between = [it for it in folder.parents if it.is_relative_to(home)]
+        folders.update(dict.fromkeys([*enclosing_folders(folder), *between]))
+    files = [file for folder in folders for file in children_named(folder, *_TOOLS_FILES)]
+    found = [stated]
+    if not stated.names:
+        yamls = [file for folder in folders for file in dataset_yamls(folder)]
+        found += [yaml_classes(read_yaml(file), file) for file in yamls]
+        named = [file for folder in folders for file in files_in(folder, [".names"])]
+        files += [file for file in named if file.name not in _DARKNETS_FILES]
+        files = files or ([] if yamls else named)
+    files = [file for file in files if str(file) not in stated.files]
+    count = None if stated.names else stated.stated_count
+    owner = f"{stated.files[0]} states" if count else ""
+    found += [ClassList(read_names(file, count, owner), (str(file),)) for file in files]
+    return agreed(found)
 
 
-def _names_in(folder: Path) -> Names:
-    if usual := child_named(folder, *_NAME_FILES):
-        return Names(read_names(usual), (str(usual),))
-    found = [yaml_names(read_yaml(file), file) for file in dataset_yamls(folder)] or [
-        Names(read_names(file), (str(file),)) for file in files_in(folder, [".names"])
-    ]
-    if len({one.names for one in found}) > 1:
-        log.warning("%s has several lists of names, so none is used; call one classes.txt", folder)
-        return Names()
-    return found[0] if found else Names()
+def agreed(lists: Iterable[ClassList]) -> ClassList:
+    """One list may stop short of another, as a labelling tool's grows while the work goes on."""
+    found = list(lists)
+    longest = max(found, key=lambda one: len(one.names or ()))
+    keys = list(map(name_key, longest.names or ()))
+    for other in found:
+        for class_id, name in enumerate(other.names or ()):
+            if longest.names and name_key(name) != keys[class_id]:
+                raise InputError(
+                    f"two lists of names: class {class_id} is {longest.names[class_id]!r} here and "
+                    f"{name!r} in {other.files[0]}; remove the wrong one, or make them agree",
+                    longest.files[0],
+                )
+    counted = next((one for one in found if one.names and one.stated_count), longest)
+    return ClassList(
+        counted.names,
+        tuple(dict.fromkeys(file for one in (counted, *found) for file in one.files)),
+        found[0].stated_count,
+        any(one.has_keypoints for one in found),
+    )

@@ -1,130 +1,117 @@
-"""Finding the files that a dataset means, though it was made on another machine."""
+"""Finding the files that a dataset means, though it was moved or made on another machine."""
 
-import logging
 import os
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cache, partial
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
-IMAGE_FOLDERS = ("images", "JPEGImages")
-
-log = logging.getLogger(__name__)
-
-
-def _visible(names: Iterable[str]) -> list[str]:
-    """In order, without hidden files and macOS's shadow copies."""
-    return sorted(name for name in names if not name.startswith((".", "__MACOSX")))
+from ..support.errors import InputError
+from ..support.path_lists import resolve_paths
+from .folders import IMAGE_FOLDERS, LABEL_FOLDERS, children_named, is_named, subfolders
+from .splits import find_split, is_split_folder, split_kind
 
 
-def _names_in(folder: Path) -> list[str]:
-    return _visible(os.listdir(folder)) if os.path.isdir(folder) else []
-
-
-def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    endings = tuple(suffixes)
-    return [folder / name for name in _names_in(folder) if name.lower().endswith(endings)]
-
-
-def subfolders(folder: Path) -> list[Path]:
-    _, names, _ = next(os.walk(folder), (folder, [], []))
-    return [folder / name for name in _visible(names)]
-
-
-def child_named(folder: Path, *names: str) -> Path | None:
-    """The first of these that the folder has, in any usual letter case."""
-    for name in names:
-        for spelling in dict.fromkeys([name, name.lower(), name.capitalize(), name.upper()]):
-            if os.path.exists(os.path.join(folder, spelling)):
-                return folder / spelling
-    return None
-
-
-def is_named(folder: Path, *names: str) -> bool:
-    return folder.name.lower() in map(str.lower, names)
-
-
-def parallel_folders(folder: Path, own: Collection[str], other: Sequence[str]) -> list[Path]:
-    """The folders that mirror this one: `a/labels/val` for `a/images/val`."""
-    mirrors = []
-    for step in (folder, *folder.parents):
-        if is_named(step, *own) and (twin := child_named(step.parent, *other)):
-            mirrors.append(twin / folder.relative_to(step))
-    return [mirror for mirror in mirrors if mirror.is_dir()]
-
-
-def files_by_stem(folder: Path, suffixes: Collection[str]) -> dict[str, str]:
-    prefix, found = os.path.join(folder, ""), {}
-    for name in reversed(_names_in(folder)):
-        stem, dot, suffix = name.rpartition(".")
-        if dot + suffix.lower() in suffixes:
-            found[stem] = prefix + name
-    return found
-
-
-class Companions:
-    """Finds the file that goes with another by its stem: a picture's labels, or the reverse."""
-
-    def __init__(self, places: Callable[[Path], list[Path]], suffixes: Collection[str]) -> None:
-        index = cache(partial(files_by_stem, suffixes=suffixes))
-        self._indexes = cache(lambda folder: [index(place) for place in places(Path(folder))])
-
-    def find(self, file: str, stem: str | None = None) -> str | None:
-        folder, name = os.path.split(file)
-        wanted = name.rpartition(".")[0] if stem is None else stem
-        return next((index[wanted] for index in self._indexes(folder) if wanted in index), None)
+def _steps(path: str) -> list[str]:
+    return [step for step in re.split(r"[/\\]", path.strip("\"' \t,;")) if step not in ("", ".")]
 
 
 class PathFinder:
-    """Resolves the paths written in one file.
+    """Resolves the paths that one file holds, inside the dataset's own folders first.
 
-    A path that leads nowhere as written is tried again without its first folder, and so on, which
-    is how `C:\\darknet\\data\\obj\\1.jpg` comes to mean `obj/1.jpg` beside the list.
+    There a path may lose its first folders, which is how `C:\\darknet\\data\\obj\\1.jpg` comes to
+    mean `obj/1.jpg` beside the list. Only then are the working folder and two above the file tried.
     """
 
-    def __init__(self, bases: Iterable[Path]) -> None:
-        self._bases = [str(base) for base in dict.fromkeys(bases) if base.is_dir()]
+    def __init__(self, file: Path, *homes: Sequence[Path]) -> None:
+        """`homes` are the own folders, in groups of equally likely ones, likeliest first."""
+        self._file = file
+        self._homes = homes or ([file.parent],)
+        self._outside = [Path.cwd(), *file.parent.parents[:2]]
+        self.notes: tuple[str, ...] = ()
 
     @classmethod
-    def around(cls, file: Path, *first: Path) -> "PathFinder":
-        home = file.parent
-        images = child_named(home, *IMAGE_FOLDERS) or home
-        return cls([*first, home, Path.cwd(), *home.parents[:2], images])
+    def for_pictures(cls, file: Path) -> "PathFinder":
+        """A list or table may give bare names. A folder named as its split is the best sign."""
+        roots = [file.parent]
+        if is_named(file.parent, *LABEL_FOLDERS, "data"):
+            roots.append(file.parent.parent)
+        holders = [it for root in roots for it in (root, *children_named(root, *IMAGE_FOLDERS))]
+        holders += [it for root in roots for it in children_named(root, "data")]
+        own = []
+        for holder in holders if (kind := split_kind(file.stem)) else ():
+            names = [folder.name for folder in subfolders(holder) if is_split_folder(folder.name)]
+            if name := find_split(names, split_name(file)) or find_split(names, kind or ""):
+                own += [holder / name, *children_named(holder / name, *IMAGE_FOLDERS)]
+        return cls(file, own, holders)
 
-    def find(self, written: str) -> str | None:
-        return self.find_all([written]).get(written)
+    def find(self, written: str, line: int | None = None) -> Path | None:
+        # Every split has an `images`, so that alone does not say which one is meant.
+        is_bare = is_named(Path(*_steps(written)[-1:]), *IMAGE_FOLDERS)
+        found = resolve_paths({written: line}, self._file, partial(self._readings, keep=is_bare))
+        return Path(os.path.abspath(found[written])) if found else None
 
-    def find_all(self, paths: Iterable[str]) -> dict[str, str]:
-        """What each path means, for those that exist."""
-        by_folder: defaultdict[str, dict[str, str]] = defaultdict(dict)
-        for written in paths:
-            path = written.strip().strip("\"'").replace("\\", "/")
-            folder, name = os.path.split(path.rstrip("/"))
-            by_folder[folder][written] = name
-        found: dict[str, str] = {}
-        moves = []
-        for folder, names in by_folder.items():
-            # A folder has one meaning, so that no namesake elsewhere hides a missing file.
-            for reading, is_cut in self._readings(folder):
-                if present := _present(reading, names):
-                    found |= present
-                    moves += [(folder, os.path.abspath(reading))] if is_cut else []
-                    break
-        if moves and len(found) > 1:
-            log.info("reading %s as %s", *moves[0])
+    def find_all(self, lines: Mapping[str, int | None]) -> dict[str, str]:
+        """What each path means, for those that exist. `lines` gives each one's line."""
+        found = resolve_paths(lines, self._file, self._readings)
+        moved: dict[str, str] = {}
+        for written, path in found.items():
+            path = found[written] = os.path.abspath(path)
+            if path.endswith(written):
+                continue
+            *steps, _ = (step for step in _steps(written) if step != "..")
+            folder = os.sep.join(steps)
+            if os.path.dirname(path).endswith(folder):
+                continue
+            self.notes = self.notes or (f"reading {folder} as {os.path.dirname(path)}",)
+            if moved.setdefault(path, folder) != folder:
+                raise InputError(
+                    f"{written} and its namesake in {moved[path]} would both be {path}; "
+                    "restore their folders",
+                    self._file,
+                    lines[written],
+                )
         return found
 
-    def _readings(self, folder: str) -> Iterator[tuple[str, bool]]:
-        if os.path.isabs(whole := os.path.expanduser(folder)):
-            yield whole, False
-        steps = [step for step in folder.split("/") if step]
-        for start in range(len(steps) + 1):
-            for base in self._bases:
-                yield os.path.join(base, *steps[start:]), start > 0
+    def _readings(self, folder: str, keep: bool = False) -> Iterator[list[str]]:
+        """With `keep`, the folder's last step is not cut off."""
+        steps = [step for step in folder.replace(os.sep, "/").split("/") if step not in ("", ".")]
+        is_whole = os.path.isabs(folder) or bool(re.match(r"[A-Za-z]:", folder))
+
+        def under(bases: Sequence[Path], cut: int = 0) -> list[str]:
+            return [os.path.join(base, *steps[cut:]) for base in bases]
+
+        cuts = list(self._cuts(steps, keep))
+        if is_whole:
+            yield [folder]
+            for cut in cuts or ([] if steps else [0]):
+                yield from (under(homes, cut) for homes in self._homes)
+            yield from (under(self._outside, cut) for cut in cuts)
+            return
+        if steps[:1] == [".."] and 1 in cuts:  # Roboflow's way to write a folder beside the file
+            yield under([self._file.parent], 1)
+        yield from (under(homes) for homes in self._homes)
+        for cut in cuts:
+            rivals = [] if self._was_own_folder(steps[:cut]) else under(self._outside)
+            yield from (under(homes, cut) + rivals for homes in self._homes if homes)
+        yield under(self._outside)
+
+    def _cuts(self, steps: list[str], keep: bool) -> Iterator[int]:
+        """How many first steps may go. Never so many that `valid/images` becomes `images`."""
+        own_kind = split_kind(self._file.parent.name)
+        for cut in range(1, len(steps) + 1 - keep):
+            is_bare = cut < len(steps) and is_named(Path(steps[cut]), *IMAGE_FOLDERS)
+            lost = steps[cut - 1]
+            if is_bare and is_split_folder(lost) and split_kind(lost) != own_kind:
+                return
+            yield cut
+
+    def _was_own_folder(self, lost: list[str]) -> bool:
+        """Exports call their own folder `data`, and a copy's files still name the original."""
+        twins = (base.joinpath(*lost, self._file.name) for base in self._outside)
+        return lost == ["data"] or any(map(os.path.exists, twins))
 
 
-def _present(folder: str, names: dict[str, str]) -> dict[str, str]:
-    if not os.path.isdir(folder):
-        return {}
-    prefix = os.path.join(os.path.abspath(folder), "")
-    return {key: prefix + name for key, name in names.items() if os.path.exists(prefix + name)}
+def split_name(file: Path) -> str:
+    """`val2017` for `instances_val2017.json`, and `train` for `train_labels.csv`."""
+    return re.sub(r"^instances_|(?<=.)_labels$", "", file.stem)

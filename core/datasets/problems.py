@@ -9,8 +9,9 @@ MOST_COUNTED = 1000
 
 
 class Problems:
-    def __init__(self, source: PathName) -> None:
-        self.source = source
+    def __init__(self, source: PathName, most: int | None = MOST_COUNTED) -> None:
+        """With no `most`, reading goes on whatever it finds."""
+        self.source, self._most = source, most
         self._found: list[InputError] = []
 
     def add(self, problem: str, file: PathName, line: int | None = None) -> None:
@@ -19,7 +20,7 @@ class Problems:
     def keep(self, error: InputError) -> None:
         if len(self._found) < MOST_COUNTED:
             self._found.append(error)
-        if len(self._found) >= MOST_COUNTED:
+        if self._most and len(self._found) >= self._most:
             self.raise_any()
 
     def raise_any(self) -> None:

@@ -1,6 +1,7 @@
 """Shapes on cluttered backgrounds: a labelled dataset that needs no download."""
 
 import colorsys
+import logging
 import math
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from ..detection.boxes import iou
+from ..support.errors import InputError
+from ..support.files import PathName
+from ..support.outputs import check_folder, staged_files
 from ..support.parallel import ordered_map, usable_cores
 from ..support.progress import progress
 from ..support.size import Size
@@ -26,6 +30,9 @@ NAMES = tuple(_OUTLINES)
 _MOST_SHAPES = 6
 _MOST_OVERLAP = 0.05
 _SMOOTHING = 2  # drawn this much larger, for soft edges
+_MOST_IMAGES = 1_000_000
+
+log = logging.getLogger(__name__)
 
 
 class Drawing(NamedTuple):
@@ -81,6 +88,23 @@ def _label_text(drawing: Drawing) -> str:
         f"{class_id} {' '.join(f'{value:.6f}' for value in row)}\n"
         for class_id, row in zip(drawing.class_ids, rows, strict=True)
     )
+
+
+def make_sample_data(output: PathName = "shapes", count: int = 500, *, seed: int = 0) -> Path:
+    """Draw `count` labelled pictures into a new or empty folder, a fifth of them for validation."""
+    folder, val = Path(output), max(count // 5, 1)
+    if not 2 <= count <= _MOST_IMAGES or seed < 0:
+        raise InputError(f"expected a --count from 2 to {_MOST_IMAGES:,} and a --seed from 0 up")
+    check_folder(folder)
+    # An empty folder that is there already may be somebody's working folder, so it is filled.
+    if (fills := folder.exists()) and any(folder.iterdir()):
+        raise InputError("is not empty; choose a new folder", folder)
+    with staged_files(folder / "images" if fills else folder) as stage:
+        write_sample_data(stage.parent if fills else stage, count - val, val, seed)
+    log.info(
+        "wrote %s: %d train and %d val pictures of %s", folder, count - val, val, ", ".join(NAMES)
+    )
+    return folder
 
 
 def write_sample_data(folder: Path, train: int, val: int, seed: int = 0) -> None:

@@ -1,95 +1,33 @@
-"""Pascal VOC: an XML file for each picture, and image sets that name the splits."""
+"""Pascal VOC: an XML file for each picture."""
 
-import os
 import re
-from collections.abc import Iterable, Iterator
-from functools import cache, partial
-from pathlib import Path
+from collections.abc import Iterator
 from xml.etree import ElementTree
 from xml.parsers.expat import ErrorString
 
 from ..darknet.text import parse_numbers
-from ..media.images import IMAGE_SUFFIXES
 from ..support.errors import InputError
-from ..support.files import MEGABYTE, numbered_lines, read_text
-from ..support.size import Size
-from .listing import Box, Entry, Listing, Parts
-from .names import names_near
-from .paths import (
-    IMAGE_FOLDERS,
-    Companions,
-    child_named,
-    files_by_stem,
-    files_in,
-    is_named,
-    parallel_folders,
-)
+from ..support.files import MEGABYTE, read_text
+from .annotations import Box, Labels, stated_size
 from .problems import Problems
 
-ANNOTATION_FOLDERS = ("annotations", "labels", "xmls", "xml")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def image_sets(root: Path) -> Parts:
-    sets = child_named(root, "ImageSets")
-    if not sets or not (annotations := child_named(root, *ANNOTATION_FOLDERS)):
-        return {}
-    files = {file.stem: file for file in files_in(child_named(sets, "main") or sets, [".txt"])}
-    return {
-        name: partial(read_image_set, file, annotations)
-        for name, file in files.items()
-        # `cat_train` beside `train` is VOC's classification task.
-        if "_" not in name or name.rpartition("_")[2] not in files
-    }
+def stated_picture(file: str) -> str:
+    return _parse(file)[0].findtext("filename", "").strip()
 
 
-def read_image_set(file: Path, annotations: Path, problems: Problems) -> Listing:
-    index = cache(lambda folder: files_by_stem(annotations / folder, [".xml"]))
-    found = []
-    for number, line in numbered_lines(read_text(file, "a VOC image set", 256 * MEGABYTE)):
-        folder, _, name = line.strip(',;"').replace("\\", "/").rpartition("/")
-        stems = index(folder) or index("")
-        if xml := stems.get(name) or stems.get(os.path.splitext(name)[0]):
-            found.append(xml)
-        elif name and not line.startswith("#"):
-            problems.add(f"no {name}.xml in {annotations}", file, number)
-    listing = read_annotations(dict.fromkeys(found), annotations, problems)
-    return listing._replace(files=(*listing.files, str(file)))
-
-
-def read_annotations(files: Iterable[str], home: Path, problems: Problems) -> Listing:
-    return Listing("Pascal VOC", _entries(files, problems), *names_near(home))
-
-
-def _image_folders(here: Path) -> list[Path]:
-    places = [*parallel_folders(here, ANNOTATION_FOLDERS, IMAGE_FOLDERS), here]
-    places.append(child_named(here, *IMAGE_FOLDERS) or here)
-    if is_named(here, *ANNOTATION_FOLDERS):
-        places.append(here.parent)
-    return places
-
-
-def _entries(files: Iterable[str], problems: Problems) -> Iterator[Entry]:
-    images = Companions(_image_folders, IMAGE_SUFFIXES)
-    for file in files:
+def read_labels(file: str, problems: Problems) -> Labels:
+    root, lines = _parse(file)
+    boxes = []
+    for element in root.findall("object"):
+        line = next(lines, None)
         try:
-            root, lines = _parse(file)
-        except InputError as error:
-            problems.keep(error)
-            continue
-        # The file's own name comes first: <filename> goes stale when pictures are renamed.
-        stated = re.split(r"[/\\]", root.findtext("filename", "").strip())[-1]
-        if not (image := images.find(file) or images.find(file, os.path.splitext(stated)[0])):
-            problems.add(f"its image is missing; expected {Path(file).stem}.jpg or the like", file)
-            continue
-        boxes = []
-        for element in root.findall("object"):
-            line = next(lines, None)
-            try:
-                boxes.append(_box(element, line))
-            except ValueError as error:
-                problems.add(str(error), file, line)
-        yield Entry(image, file, boxes, stated_size=_stated_size(root))
+            boxes.append(_box(element, line))
+        except ValueError as error:
+            problems.add(str(error), file, line)
+    return Labels(boxes, stated_size(root.findtext("size/width"), root.findtext("size/height")))
 
 
 def _parse(file: str) -> tuple[ElementTree.Element, Iterator[int]]:
@@ -114,14 +52,6 @@ def _object_lines(text: str) -> Iterator[int]:
             line += text.count("\n", position, match.start())
             position = match.start()
             yield line
-
-
-def _stated_size(root: ElementTree.Element) -> Size | None:
-    sides = [root.findtext(f"size/{side}", "") for side in Size._fields]
-    try:
-        return Size(*(round(float(side)) for side in sides))
-    except (ValueError, OverflowError):
-        return None
 
 
 def _box(element: ElementTree.Element, line: int | None) -> Box:

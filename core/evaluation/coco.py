@@ -3,7 +3,7 @@
 import gc
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from ..support.errors import require_extra
 
 # COCO numbers its 80 classes from 1 to 90.
 COCO_IDS = tuple(sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))
-_MOST_DETECTIONS = 100  # of one class in one picture
+COCO_CAP = 100  # the detections of one class in one picture that COCO reads
 # COCO has no `difficult`, but it ignores a box whose area is outside every size range.
 _IGNORED_AREA = -1.0
 
@@ -37,6 +37,7 @@ class CocoScores(NamedTuple):
     ap_medium: float | None
     ap_large: float | None
     ar100: float | None
+    ar: float | None  # with as many detections as AP has
 
     @classmethod
     def mean(cls, classes: Sequence["CocoScores"]) -> "CocoScores":
@@ -54,8 +55,17 @@ def _corner_and_size(boxes: NDArray[np.float32]) -> NDArray[np.float64]:
     return wide
 
 
+def most_of_one_class(class_ids: Iterable[NDArray[np.int32]]) -> int:
+    """In any one of these pictures, if that is above COCO's cap; else the cap."""
+    counts = (int(np.bincount(ids).max()) for ids in class_ids if len(ids) > COCO_CAP)
+    return max([COCO_CAP, *counts])
+
+
 def class_scores(
-    images: Sequence[LabelledImage], detections: Sequence[Detections], class_ids: Sequence[int]
+    images: Sequence[LabelledImage],
+    detections: Sequence[Detections],
+    class_ids: Sequence[int],
+    cap: int,
 ) -> dict[int, CocoScores]:
     """Classes are scored one at a time, on just their own pictures, which keeps memory low."""
     truths = _columns(images)
@@ -70,7 +80,7 @@ def class_scores(
     for class_id in class_ids:
         with _collector_paused():
             scores[class_id] = _score(
-                class_id, _rows_of(class_id, truths), _rows_of(class_id, claims)
+                class_id, _rows_of(class_id, truths, cap), _rows_of(class_id, claims, cap), cap
             )
     return scores
 
@@ -97,17 +107,17 @@ def _columns(pictures: Sequence[LabelledImage] | Sequence[Detections]) -> Column
     }
 
 
-def _rows_of(class_id: int, columns: Columns) -> Annotations:
+def _rows_of(class_id: int, columns: Columns, cap: int) -> Annotations:
     rows = np.flatnonzero(columns["category_id"] == class_id)
     # Detections come best first, and COCO reads only so many.
     if "score" in columns:
         pictures = columns["image_id"][rows]
-        rows = rows[np.arange(len(rows)) - np.searchsorted(pictures, pictures) < _MOST_DETECTIONS]
+        rows = rows[np.arange(len(rows)) - np.searchsorted(pictures, pictures) < cap]
     values = zip(*(column[rows].tolist() for column in columns.values()), strict=True)
     return [dict(zip(columns, row, strict=False)) for row in values]
 
 
-def _score(class_id: int, truths: Annotations, claims: Annotations) -> CocoScores:
+def _score(class_id: int, truths: Annotations, claims: Annotations, cap: int) -> CocoScores:
     from faster_coco_eval import COCO, COCOeval_faster
 
     pictures = [{"id": number} for number in {row["image_id"] for row in truths + claims}]
@@ -119,13 +129,14 @@ def _score(class_id: int, truths: Annotations, claims: Annotations) -> CocoScore
         return index
 
     scorer = COCOeval_faster(indexed(truths), indexed(claims), "bbox")
+    scorer.params.maxDets = sorted({COCO_CAP, cap})
     scorer.evaluate()
     scorer.accumulate()
     # By IoU, recall and size range; -1 where a range has no box.
     precision = np.asarray(scorer.eval["precision"])[:, :, 0, :, -1]
-    recall = np.asarray(scorer.eval["recall"])[:, 0, 0, -1]
+    recall = np.asarray(scorer.eval["recall"])[:, 0, 0]
     whole, small, medium, large = np.moveaxis(precision, -1, 0)
-    parts = (whole, whole[0], whole[5], small, medium, large, recall)
+    parts = (whole, whole[0], whole[5], small, medium, large, recall[:, 0], recall[:, -1])
     return CocoScores(*(float(part.mean()) if part.min() >= 0 else None for part in parts))
 
 

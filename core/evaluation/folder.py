@@ -5,17 +5,16 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
-from ..media.drawing import Colour
-from ..media.fonts import font_for
+from ..datasets.sheet import write_text
 from ..media.images import load_image
 from ..support.files import PathName
-from ..support.outputs import staged_files
+from ..support.outputs import OutputGuard, staged_files
 from .coco import write_results
 from .plots import class_chart, overall_chart
 from .report import Report
-from .voc import Judged
+from .voc import Matches
 
 _WORST = tuple(f"worst_{rank:02}.jpg" for rank in range(1, 13))
 FILE_NAMES = ("report.json", "coco_results.json", "precision_recall.png", "classes.png", *_WORST)
@@ -24,20 +23,21 @@ _CAPTION_HEIGHT = 30
 _FOUND, _MISSED, _FALSE = (60, 200, 90), (255, 190, 0), (240, 50, 50)
 
 
-def write_folder(output: PathName, report: Report, report_json: str) -> None:
+def write_folder(output: PathName, report: Report) -> None:
     worst = worst_pictures(report)[: len(_WORST)]
     with staged_files(Path(output, "report.json"), replaceable=True) as stage:
-        stage.write_text(report_json, encoding="utf-8")
+        stage.write_text(report.to_json(), encoding="utf-8")
         write_results(stage.with_name("coco_results.json"), report.dataset, report.detections)
         overall_chart(report).savefig(stage.with_name("precision_recall.png"))
         class_chart(report).savefig(stage.with_name("classes.png"))
         for name, one in zip(_WORST, worst, strict=False):
             _draw_mistakes(one, report).save(stage.with_name(name), quality=90)
-    for name in _WORST[len(worst) :]:  # an earlier report's would pass for this one's
-        Path(output, name).unlink(missing_ok=True)
+    # An earlier report's would pass for this one's. A user's own file of that name stays.
+    for stale in filter(OutputGuard().is_ours, (Path(output, it) for it in _WORST[len(worst) :])):
+        stale.unlink()
 
 
-def _mistakes(one: Judged, report: Report) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+def _mistakes(one: Matches, report: Report) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """At the threshold with the best F1: the true boxes missed, and the false detections."""
     threshold = report.best_f1.score
     false = one.false & (one.found.scores > threshold)
@@ -45,14 +45,16 @@ def _mistakes(one: Judged, report: Report) -> tuple[NDArray[np.bool_], NDArray[n
     return one.image.counted & (one.found_at <= threshold), false
 
 
-def worst_pictures(report: Report) -> list[Judged]:
+def worst_pictures(report: Report) -> list[Matches]:
     """Those that have a mistake, most mistakes first."""
-    counts = np.array([sum(map(np.count_nonzero, _mistakes(one, report))) for one in report.judged])
-    return [report.judged[index] for index in np.argsort(-counts, kind="stable") if counts[index]]
+    counts = np.array(
+        [sum(map(np.count_nonzero, _mistakes(one, report))) for one in report.matches]
+    )
+    return [report.matches[index] for index in np.argsort(-counts, kind="stable") if counts[index]]
 
 
-def _draw_mistakes(one: Judged, report: Report) -> Image.Image:
-    """Colours say what happened to a box, where those of `core.draw` say its class."""
+def _draw_mistakes(one: Matches, report: Report) -> Image.Image:
+    """Colours say what happened to a box, where those of `draw` say its class."""
     image, found = one.image, one.found
     names = report.dataset.names or found.names
     missed, false = _mistakes(one, report)
@@ -70,18 +72,7 @@ def _draw_mistakes(one: Judged, report: Report) -> Image.Image:
         for box, class_id in zip((boxes * scale).tolist(), class_ids.tolist(), strict=True):
             pen.rectangle(box, outline=colour, width=2)
             if outcome != "found":
-                _write(pen, (box[0], max(box[1] - 15, 0)), names[class_id], colour, 13)
-        left += 20 + _write(pen, (left, height + 4), f"{len(boxes)} {outcome}", colour, 17)
-    _write(pen, (left, height + 4), os.path.basename(image.path), (255, 255, 255), 17)
+                write_text(pen, (box[0], max(box[1] - 15, 0)), names[class_id], colour, 13)
+        left += 20 + write_text(pen, (left, height + 4), f"{len(boxes)} {outcome}", colour, 17)
+    write_text(pen, (left, height + 4), os.path.basename(image.path), (255, 255, 255), 17)
     return canvas
-
-
-def _write(
-    pen: ImageDraw.ImageDraw, corner: tuple[float, float], text: str, colour: Colour, size: int
-) -> float:
-    """Return the text's width."""
-    text = " ".join(text.split())
-    usable = font_for(text)
-    font = usable.font_variant(size=size) if usable else ImageFont.load_default(size)
-    pen.text(corner, text, colour, font, stroke_width=2, stroke_fill="black")
-    return pen.textlength(text, font)

@@ -1,7 +1,8 @@
 """A model's accuracy on a dataset: every figure that `yolov3 eval` gives."""
 
+import json
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,8 +15,8 @@ from ..datasets.record import Dataset
 from ..detection.result import Detections
 from ..support.errors import InputError
 from ..support.progress import progress
-from .coco import CocoScores, class_scores, require_scorer
-from .voc import Curve, Judged, class_curves, judge
+from .coco import COCO_CAP, CocoScores, class_scores, most_of_one_class, require_scorer
+from .voc import Curve, Matches, class_curves, match_detections
 
 if TYPE_CHECKING:
     from ..detector import Detector
@@ -71,14 +72,16 @@ class ClassResult(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Report:
     dataset: Dataset  # with the model's class ids
-    judged: Sequence[Judged] = field(repr=False)  # one per picture
+    matches: Sequence[Matches] = field(repr=False)  # one per picture
     classes: Sequence[ClassResult] = field(repr=False)  # those that have a box to find
     overall: Curve = field(repr=False)  # of those classes together
     best_f1: OperatingPoint
+    max_detections: int = COCO_CAP  # of one class in one picture, in COCO's figures
+    settings: dict[str, Any] = field(default_factory=dict)  # of the detector
 
     @property
     def detections(self) -> list[Detections]:
-        return [one.found for one in self.judged]
+        return [one.found for one in self.matches]
 
     @cached_property
     def class_ids(self) -> NDArray[np.int64]:
@@ -119,8 +122,13 @@ class Report:
             "dropped_boxes": dataset.dropped,
             "clipped_boxes": dataset.clipped,
             "detections": sum(map(len, self.detections)),
+            "max_detections": self.max_detections,
             "classes": classes,
+            "settings": self.settings,
         }
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2) + "\n"
 
 
 def require_boxes(dataset: Dataset) -> None:
@@ -136,6 +144,14 @@ def evaluate(detector: "Detector", dataset: Dataset) -> Report:
     stream = detector.stream(image.path for image in dataset.images)
     detections = list(progress(stream, "detecting", total=len(dataset), unit=" images"))
     report = score_detections(dataset, detections, detector.score)
+    description = detector.description
+    report.settings.update(
+        size=str(description.network.size),
+        resize=description.resize,
+        precision=description.precision,
+        score=detector.score,
+        iou=detector.iou,
+    )
     if (report.coco.ap50 or 0) < 0.01:
         log.warning(
             "note: next to nothing was found; check that the labels number classes as the model "
@@ -149,21 +165,22 @@ def score_detections(
 ) -> Report:
     """Score one `Detections` per picture, of data that has been through `match_classes`."""
     require_boxes(dataset)
-    judged = [judge(*pair) for pair in zip(dataset.images, detections, strict=True)]
-    curves = class_curves(judged)
-    coco = class_scores(dataset.images, detections, list(curves))
+    matches = [match_detections(*pair) for pair in zip(dataset.images, detections, strict=True)]
+    curves = class_curves(matches)
+    cap = most_of_one_class(image.class_ids[image.counted] for image in dataset.images)
+    if cap > COCO_CAP:
+        log.warning(
+            "note: a picture has %d objects of one class, so AP counts every detection, where "
+            "COCO counts the best %d",
+            cap,
+            COCO_CAP,
+        )
+        cap = max(cap, most_of_one_class(found.class_ids for found in detections))
+    coco = class_scores(dataset.images, detections, list(curves), cap)
     names = dataset.names or detections[0].names
     classes = [
         ClassResult(class_id, names[class_id], coco[class_id], curve)
         for class_id, curve in curves.items()
     ]
-    overall = _pooled(curves.values())
-    return Report(dataset, judged, classes, overall, OperatingPoint.best(overall, floor))
-
-
-def _pooled(curves: Collection[Curve]) -> Curve:
-    return Curve.of(
-        sum(curve.truths for curve in curves),
-        np.concatenate([curve.scores for curve in curves]),
-        np.concatenate([np.diff(curve.hits, prepend=0) > 0 for curve in curves]),
-    )
+    overall = Curve.pooled(curves.values())
+    return Report(dataset, matches, classes, overall, OperatingPoint.best(overall, floor), cap)

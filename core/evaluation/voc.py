@@ -1,6 +1,6 @@
 """Pascal VOC's average precision, which is also `darknet detector map`'s. It needs only NumPy."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from ..detection.result import Detections
 MATCH_IOU = 0.5
 
 
-class Judged(NamedTuple):
+class Matches(NamedTuple):
     """One picture's detections: hits, false alarms and, on boxes that do not count, neither."""
 
     image: LabelledImage
@@ -24,7 +24,9 @@ class Judged(NamedTuple):
     found_at: NDArray[np.float32]  # for each true box, the score of its hit, or -1
 
 
-def judge(image: LabelledImage, found: Detections, least_iou: float = MATCH_IOU) -> Judged:
+def match_detections(
+    image: LabelledImage, found: Detections, least_iou: float = MATCH_IOU
+) -> Matches:
     """A detection claims the box of its class that it overlaps most. The best score wins."""
     hit, excused = np.zeros((2, len(found)), bool)
     found_at = np.full(len(image.boxes), -1, np.float32)
@@ -41,7 +43,7 @@ def judge(image: LabelledImage, found: Detections, least_iou: float = MATCH_IOU)
         if image.crowd.any():
             inside = _share_inside(found.boxes, image.boxes[image.crowd]) >= least_iou
             excused |= (inside & same_class[:, image.crowd]).any(axis=1)
-    return Judged(image, found, hit, ~(hit | excused), found_at)
+    return Matches(image, found, hit, ~(hit | excused), found_at)
 
 
 def _share_inside(boxes: NDArray[np.float32], regions: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -61,6 +63,15 @@ class Curve:
     def of(cls, truths: int, scores: NDArray[np.float32], hit: NDArray[np.bool_]) -> "Curve":
         order = np.argsort(-scores, kind="stable")
         return cls(truths, scores[order], np.cumsum(hit[order], dtype=np.int64))
+
+    @classmethod
+    def pooled(cls, curves: Collection["Curve"]) -> "Curve":
+        """Of all these classes' boxes together."""
+        return cls.of(
+            sum(curve.truths for curve in curves),
+            np.concatenate([curve.scores for curve in curves]),
+            np.concatenate([np.diff(curve.hits, prepend=0) > 0 for curve in curves]),
+        )
 
     @property
     def recall(self) -> NDArray[np.float64]:
@@ -90,13 +101,15 @@ class Curve:
         return float(np.append(self.envelope, 0)[reached].mean())
 
 
-def class_curves(judged: Sequence[Judged]) -> dict[int, Curve]:
+def class_curves(matches: Sequence[Matches]) -> dict[int, Curve]:
     """A curve for each class that has a box to find."""
-    truths = np.bincount(np.concatenate([one.image.class_ids[one.image.counted] for one in judged]))
-    scored = np.concatenate([one.hit | one.false for one in judged])
-    hit = np.concatenate([one.hit for one in judged])[scored]
-    scores = np.concatenate([one.found.scores for one in judged])[scored]
-    class_ids = np.concatenate([one.found.class_ids for one in judged])[scored]
+    truths = np.bincount(
+        np.concatenate([one.image.class_ids[one.image.counted] for one in matches])
+    )
+    scored = np.concatenate([one.hit | one.false for one in matches])
+    hit = np.concatenate([one.hit for one in matches])[scored]
+    scores = np.concatenate([one.found.scores for one in matches])[scored]
+    class_ids = np.concatenate([one.found.class_ids for one in matches])[scored]
     by_class = np.argsort(class_ids, kind="stable")
     rows = np.split(by_class, np.searchsorted(class_ids[by_class], np.arange(len(truths)) + 1))
     return {
@@ -111,5 +124,5 @@ def mean_ap(
 ) -> float:
     """All-point AP, over the classes that have boxes. It is 0 where none has."""
     pairs = zip(images, detections, strict=True)
-    curves = class_curves([judge(image, found, least_iou) for image, found in pairs])
+    curves = class_curves([match_detections(image, found, least_iou) for image, found in pairs])
     return sum(curve.all_point_ap for curve in curves.values()) / max(len(curves), 1)

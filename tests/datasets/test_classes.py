@@ -7,8 +7,10 @@ import pytest
 from PIL import Image
 
 from core import InputError
+from core.darknet.stock import COCO_NAMES
 from core.datasets.classes import choose_classes, map_classes
 from core.datasets.duplicates import find_duplicates
+from core.datasets.inspection import similar_names
 
 
 def test_each_of_the_datas_classes_finds_the_models():
@@ -27,6 +29,12 @@ def test_classes_are_chosen_by_name_or_number():
     for wrong in ([3], [-1], ["-1"], [1.0], [True], [], "cat"):
         with pytest.raises(InputError, match="no class"):
             choose_classes(wrong, names)
+
+
+def test_slips_in_names_are_found_and_other_classes_are_not():
+    names = ["cup", "cups", "helmet", "helmte", "class_1", "class_2", "class_12", "boat", "goat"]
+    assert similar_names(names) == [("cup", "cups"), ("helmet", "helmte")]
+    assert similar_names(COCO_NAMES) == []
 
 
 def test_copies_are_found_whatever_their_names_and_exif(tmp_path):

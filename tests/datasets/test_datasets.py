@@ -11,7 +11,7 @@ from core.datasets.classes import match_classes
 from core.datasets.read import find_splits, image_paths, read_dataset
 from core.support.errors import InputError
 from tests import labelled
-from tests.labelled import FORMATS, NAMES, SCENES, voc_xml, write, write_images
+from tests.labelled import FORMATS, NAMES, SCENES, refusal, voc_xml, write, write_images
 
 
 def assert_holds(dataset, scenes):
@@ -22,12 +22,6 @@ def assert_holds(dataset, scenes):
         assert image.size == size
         rows = np.column_stack([image.boxes, image.class_ids])
         np.testing.assert_allclose(rows, np.reshape(boxes, (-1, 5)), atol=1e-3)
-
-
-def refusal(path, split=None, purpose="eval"):
-    with pytest.raises(InputError) as caught:
-        read_dataset(path, split, purpose=purpose)
-    return str(caught.value)
 
 
 @pytest.mark.parametrize("scenes", [SCENES, labelled.random_scenes(0), labelled.random_scenes(1)])
@@ -92,7 +86,7 @@ def test_training_images_are_never_scored_unasked(tmp_path, caplog):
 def test_training_pictures_under_another_name_are_not_overlooked(tmp_path):
     labelled.beside(tmp_path / "obj")
     labelled.beside(tmp_path / "test", SCENES[:1])
-    assert "test, obj" in refusal(tmp_path, purpose="train")
+    assert "obj, test" in refusal(tmp_path, purpose="train")
 
 
 def test_pictures_without_labels(tmp_path):
@@ -108,7 +102,7 @@ def test_strays_in_a_folder_are_named(tmp_path, caplog):
     write(tmp_path / "deleted.txt", "0 .5 .5 .1 .1")
     write_images(tmp_path / "report")
     assert_holds(read_dataset(tmp_path), SCENES)
-    for phrase in ("count as empty: empty.png", "deleted.txt", "folders left out"):
+    for phrase in ("(empty.png) with no label file", "(deleted.txt)", "3 pictures without labels"):
         assert phrase in caplog.text
 
 
@@ -137,7 +131,7 @@ def test_all_problems_are_listed_by_file_and_line(tmp_path):
         "0 50 40 20 20": "these look like pixels",
         "0 .5 .5 -.1 .1": "negative width",
         "0 .5 .5 .1": "found 4 numbers",
-        "0 .1 .1 .5 .1 .5 .5": "found 7 numbers",
+        "0 .5 .5 .1 .1 .9": "found 6 numbers",
         "0 nan .5 .1 .1": "the box has a value that is not a finite",
         "cat .5 .5 .1 .1": "expected a number, not 'cat'",
         ".5 .5 .1 .1 0": "the class is 0.5",
@@ -159,6 +153,14 @@ def test_a_flood_of_problems_is_cut_short(tmp_path):
     message = refusal(tmp_path)
     assert "1000 or more problems" in message
     assert len(message.splitlines()) == 21
+
+
+def test_spellings_of_a_class_are_one_class_and_letters_are_not(tmp_path, caplog):
+    write_images(tmp_path, SCENES[:1])
+    objects = [(name, 1, 1, 9, 9, 0) for name in ("Hard hat", "hard_hat", "A", "a")]
+    write(tmp_path / "a.xml", voc_xml((100, 80), objects))
+    assert read_dataset(tmp_path).names == ("A", "Hard hat", "a")
+    assert "reading class 'hard_hat' as 'Hard hat'" in caplog.text
 
 
 def test_a_namesake_does_not_stand_in_for_a_missing_image(tmp_path):
@@ -208,16 +210,27 @@ def test_bad_voc(tmp_path, text, phrase):
     assert phrase in refusal(tmp_path)
 
 
-@pytest.mark.parametrize("orientation", [5, 6, 7, 8])
+@pytest.mark.parametrize("orientation", range(2, 9))
 def test_boxes_follow_a_photo_that_exif_turns(tmp_path, orientation):
     stored, exif = Image.new("L", (100, 80)), Image.Exif()
     stored.paste(255, (10, 20, 50, 30))
     exif[0x0112] = orientation
     stored.save(tmp_path / "a.png", exif=exif)
     with Image.open(tmp_path / "a.png") as opened:
-        upright = [("a", (80, 100), [(*ImageOps.exif_transpose(opened).getbbox(), 0)])]
-    for scenes in (upright, [("a", (100, 80), [(10, 20, 50, 30, 0)])]):
-        labelled.write_xmls(tmp_path, scenes)
+        turned = ImageOps.exif_transpose(opened)
+    upright, as_stored = (
+        [("a", turned.size, [(*turned.getbbox(), 0)])],
+        [("a", (100, 80), [(10, 20, 50, 30, 0)])],
+    )
+    labelled.write_labels(tmp_path, as_stored)
+    assert_holds(read_dataset(tmp_path, stored_pixels=True), upright)
+    (tmp_path / "a.txt").unlink()
+    labelled.write_xmls(tmp_path, upright)
+    assert_holds(read_dataset(tmp_path), upright)
+    if turned.size != stored.size:  # so a stated size shows which is meant
+        with pytest.raises(InputError, match="drop --stored-pixels"):
+            read_dataset(tmp_path, stored_pixels=True)
+        labelled.write_xmls(tmp_path, as_stored)
         assert_holds(read_dataset(tmp_path), upright)
 
 

@@ -9,6 +9,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from core import evaluate_model, find_anchors
 from core.cli import run_command
 from core.darknet.stock import COCO_NAMES
 from core.datasets.classes import match_classes
@@ -125,7 +126,33 @@ def test_scores_and_results_agree_with_pycocotools(tmp_path, seed):
     reference.summarize()
     ours = [-1 if score is None else score for score in score_detections(dataset, detections).coco]
     assert 0.05 < ours[0] < 0.9
-    np.testing.assert_allclose(ours, reference.stats[[0, 1, 2, 3, 4, 5, 8]], atol=1e-9)
+    np.testing.assert_allclose(ours, reference.stats[[0, 1, 2, 3, 4, 5, 8, 8]], atol=1e-9)
+
+
+def test_a_crowded_picture_gets_its_true_ap(tmp_path, caplog):
+    rng = np.random.default_rng(0)
+    boxes = [(x, y, x + 8, y + 8, 0) for x in range(0, 200, 10) for y in range(0, 120, 10)]
+    scenes = [("crowd", (200, 120), boxes)]
+    labelled.write_images(tmp_path, scenes)
+    file = write(tmp_path / "labels.json", json.dumps(labelled.coco_document(scenes)))
+    dataset = read_dataset(file)
+    corners = (np.repeat(dataset.images[0].boxes, 2, 0) + rng.normal(0, 0.5, (480, 4))).round(3)
+    detections = [found(np.column_stack([corners, rng.random(480), np.zeros(480)]))]
+    write_results(tmp_path / "results.json", dataset, detections)
+    labels = COCO(file)
+    reference = COCOeval(labels, labels.loadRes(str(tmp_path / "results.json")), "bbox")
+    reference.params.maxDets = [100, 10_000]
+    reference.evaluate()
+    reference.accumulate()
+    precision, recall = reference.eval["precision"][:, :, 0, 0], reference.eval["recall"][:, 0, 0]
+    result = score_detections(dataset, detections).to_dict()
+    np.testing.assert_allclose(
+        [result[key] for key in ("ap", "ap50", "ar100", "ar")],
+        [precision[..., 1].mean(), precision[0, :, 1].mean(), *recall.mean(axis=0)],
+        atol=1e-9,
+    )
+    assert precision[0, :, 0].mean() < 0.45 < 0.7 < result["ap50"]
+    assert result["max_detections"] == 480 and "240 objects of one class" in caplog.text
 
 
 def test_results_of_a_coco_model_take_cocos_numbers(tmp_path):
@@ -144,11 +171,13 @@ def test_the_folder_shows_the_worst_pictures_and_no_stale_ones(tmp_path):
     rows = [[], [8, 16, 24, 120, 0.8, 1], [0, 0, 9, 9, 0.9, 1]]
     report = score_detections(dataset, [found(row, names) for row in rows])
     assert [Path(one.image.path).stem for one in worst_pictures(report)] == ["a", "empty"]
-    output = write(tmp_path / "report/worst_03.jpg", "from an earlier report").parent
-    write_folder(output, report, "{}")
+    output = write(tmp_path / "report/worst_05.jpg", "the user's own").parent
+    write_folder(output, score_detections(dataset, [found(rows[2], names)] * 3))
+    assert (output / "worst_03.jpg").exists()
+    write_folder(output, report)
     assert sorted(file.name for file in output.glob("[!.]*")) == [
         *("classes.png", "coco_results.json", "precision_recall.png", "report.json"),
-        *("worst_01.jpg", "worst_02.jpg"),
+        *("worst_01.jpg", "worst_02.jpg", "worst_05.jpg"),
     ]
     with Image.open(output / "worst_01.jpg") as worst:
         # The missed box's left edge is at x = 10 of 100.
@@ -211,6 +240,49 @@ def test_outputs_never_replace_inputs_or_each_other(small_pb, tmp_path):
             run_command([*words, "--json", str(taken)])
     with pytest.raises(InputError, match="need different names"):
         run_command([*words, "--json", f"{tmp_path}/a", "--results", f"{tmp_path}/a"])
+
+
+@pytest.mark.parametrize(
+    ("layout", "data", "taken"),
+    [
+        ("coco", "", "annotations/instances_train2017.json"),
+        ("coco", "", "train2017/a.png"),
+        ("coco", "annotations/instances_val2017.json", "annotations/instances_train2017.json"),
+        ("roboflow", "data.yaml", "train/labels/a.txt"),
+        ("roboflow", "valid/images", "train/images/a.png"),
+        (
+            "voc",
+            "VOCdevkit/VOC2007/ImageSets/Main/val.txt",
+            "VOCdevkit/VOC2007/ImageSets/Main/train.txt",
+        ),
+    ],
+)
+def test_no_file_of_any_split_is_ever_replaced(small_pb, tmp_path, layout, data, taken):
+    FORMATS[layout](tmp_path)
+    given = ["--data", str(tmp_path / data), "--overwrite"]
+    commands = [
+        ["eval", "--model", str(small_pb), *given, flag] for flag in ("--results", "--json")
+    ]
+    commands += [["anchors", *given, "--plot"]] * taken.endswith(".png")
+    for words in commands:
+        with pytest.raises(InputError, match="also an input"):
+            run_command([*words, str(tmp_path / taken)])
+
+
+def test_a_users_own_files_stay(small_pb, own_boxes, tmp_path):
+    scenes, names, names_file = own_boxes
+    data, mine = labelled.beside(tmp_path / "data", scenes, names), tmp_path / "out/worst_05.jpg"
+    write(mine, "mine")
+    for outputs in ({"output": mine.parent}, {"results": mine}):
+        with pytest.raises(InputError, match="add --overwrite"):
+            evaluate_model(small_pb, data, names=names_file, **outputs)
+    with pytest.raises(InputError, match="add --overwrite"):
+        find_anchors(data, 2, plot=mine)
+    evaluate_model(small_pb, data, names=names_file, output=mine.parent, overwrite=True)
+    assert mine.read_text() == "mine"  # three pictures fill only worst_01 to worst_03
+    for _ in range(2):  # our own chart is replaced, and is no picture of the data
+        find_anchors(data, 2, plot=data / "anchors.png")
+    assert len(read_dataset(data)) == len(scenes)
 
 
 def test_bad_data_is_one_line(small_pb, tmp_path):
