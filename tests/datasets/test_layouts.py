@@ -186,11 +186,11 @@ def test_lists_of_names_must_agree(tmp_path):
         rival.unlink()
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "gbk"])
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "cp1252"])
 def test_lists_that_cannot_be_decoded_are_refused(tmp_path, encoding):
-    photos(tmp_path / "图片", 2)
+    photos(tmp_path / "été", 2)
     for number, name in enumerate(("train", "valid")):
-        (tmp_path / f"{name}.txt").write_bytes(f"图片/{number}.jpg\r\n".encode(encoding))
+        (tmp_path / f"{name}.txt").write_bytes(f"été/{number}.jpg\r\n".encode(encoding))
     assert "train.txt: not UTF-8" in refusal(tmp_path, purpose="train")
 
 
