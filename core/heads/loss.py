@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from ..darknet.layers import Yolo
+from ..darknet.layers import DetectionLayer, Yolo
 from ..detection.arrays import Array
 from ..detection.boxes import centre_distance, iou
 from ..detection.decode import decode_boxes
+from ..support.errors import InputError
 from .arrays import TENSORFLOW
 from .decode import decode_head
 from .loss_options import LossOptions
@@ -75,9 +76,15 @@ def _best_overlaps(predicted: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.map_fn(in_image, both, fn_output_signature=tf.float32), [-1])
 
 
+def _require_yolo(head: DetectionLayer) -> Yolo:
+    if not isinstance(head, Yolo):
+        raise InputError(f"the loss is for [yolo] heads, so a [{head.section}] cannot be trained")
+    return head
+
+
 def detection_loss(
     feature_maps: Sequence[tf.Tensor],
-    heads: Sequence[Yolo],
+    heads: Sequence[DetectionLayer],
     input_size: Array,
     boxes: Array,
     classes: Array,
@@ -91,6 +98,7 @@ def detection_loss(
     Rows with a class of -1 or a box of zeros are padding. A box with two classes takes two rows.
     `check_labels=False` is for labels that have been checked already.
     """
+    heads = [_require_yolo(head) for head in heads]
     if check_labels:
         boxes, classes = checked_labels(boxes, classes, heads[0].classes)
     input_size = tf.cast(input_size, tf.float32)

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
-from core.darknet.layers import Yolo
+from core import InputError
+from core.darknet.layers import Region, Yolo
 from core.darknet.stock import COCO_ANCHORS
 from core.heads.loss import detection_loss
 from core.heads.loss_options import LossOptions
@@ -212,6 +213,12 @@ def test_wrong_labels_fail_the_run_and_padding_does_not():
             # A training step asks only for the gradients.
             with pytest.raises(tf.errors.InvalidArgumentError, match=rf"{phrase}.*\[0 1\]"):
                 run(gradients, *row)
+
+
+def test_a_head_whose_values_mean_something_else_is_refused():
+    heads = [Region(CLASSES, COCO_ANCHORS, mask) for mask in MASKS]
+    with pytest.raises(InputError, match=r"\[region\]"):
+        detection_loss(random_maps(1), heads, (WIDTH, HEIGHT), *padded([[]]), LossOptions())
 
 
 def test_overlap_loss_gradients_against_finite_differences():
