@@ -4,6 +4,7 @@ A contender loads a file and returns a function that works through so many pictu
 another on all the cores, or for a stream, in whichever way gives the most per second.
 """
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,6 @@ from benchmarks.peer_int8 import noise
 from core.detector import Detector
 from core.media.images import load_pixels
 from core.models.description import INPUT_NAME
-from core.runtimes import sharing
 from core.support.parallel import usable_cores
 
 Work = Callable[[int], object]
@@ -106,20 +106,18 @@ def _litert(path: Path, files: Files, stream: bool) -> Work:
     return _in_lanes([interpreter.invoke for interpreter in interpreters])
 
 
-def _steady_detector(path: Path, runtime: str | None) -> Detector:
-    """As it is some seconds into a stream, when it has stopped waiting to share out the cores."""
-    sharing.PATIENCE = 0
-    return Detector(path, runtime=runtime)
+def _detector(path: Path, runtime: str, stream: bool) -> Detector:
+    return Detector(path, runtime=runtime, pictures=math.inf if stream else None)
 
 
-def _our_network(path: Path, files: Files, stream: bool, runtime: str | None = None) -> Work:
-    run = partial(_steady_detector(path, runtime).runtime.run, noise(files.size))
+def _our_network(path: Path, files: Files, stream: bool, runtime: str = "tensorflow") -> Work:
+    run = partial(_detector(path, runtime, stream).runtime.run, noise(files.size))
     return _in_lanes([run, run] if stream else [run])
 
 
-def _our_detector(path: Path, files: Files, stream: bool, runtime: str | None = None) -> Work:
+def _our_detector(path: Path, files: Files, stream: bool, runtime: str = "tensorflow") -> Work:
     """From a decoded photo to final boxes."""
-    detector, pixels = _steady_detector(path, runtime), load_pixels(files.photos[0])
+    detector, pixels = _detector(path, runtime, stream), load_pixels(files.photos[0])
     if stream:
         return lambda count: list(detector.stream(repeat(pixels, count)))
     return _in_lanes([partial(detector.detect, pixels)])
@@ -148,7 +146,7 @@ REDUCED = {
     "onnxruntime-int8": Contender("peer-int8.onnx", _onnxruntime),
     "litert-int8": Contender("peer-int8.tflite", _litert),
     "our-openvino-bfloat16": Contender("bfloat16.pb", partial(_our_network, runtime="openvino")),
-    "our-litert-int8": Contender("int8.tflite", _our_network),
+    "our-litert-int8": Contender("int8.tflite", partial(_our_network, runtime="litert")),
     "our-openvino-int8": Contender("int8.tflite", partial(_our_network, runtime="openvino")),
 }
 # A graph stored with --tuned, run as the peers run the plain one.

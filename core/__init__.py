@@ -18,10 +18,17 @@ if TYPE_CHECKING:
     from .evaluation.job import evaluate_model as evaluate_model
     from .evaluation.report import EVAL_SCORE as EVAL_SCORE
     from .evaluation.report import evaluate as evaluate
+    from .evaluation.verification import verify as verify
+    from .export.write import convert as convert
+    from .export.write import export_model as export_model
+    from .export.write import freeze as freeze
     from .media.addresses import redact_address as redact_address
     from .media.drawing import draw as draw
     from .media.video import read_video as read_video
+    from .models.inspection import inspect_model as inspect_model
+    from .models.loading import describe_model as describe_model
     from .support.errors import InputError as InputError
+    from .timing import benchmark as benchmark
 
 __version__ = "0.2.0"
 
@@ -38,6 +45,13 @@ _HOMES = {
     "Detections": ".detection.result",
     "Detector": ".detector",
     "InputError": ".support.errors",
+    "benchmark": ".timing",
+    "convert": ".export.write",
+    "describe_model": ".models.loading",
+    "export_model": ".export.write",
+    "freeze": ".export.write",
+    "inspect_model": ".models.inspection",
+    "verify": ".evaluation.verification",
     "draw": ".media.drawing",
     "read_video": ".media.video",
     "redact_address": ".media.addresses",

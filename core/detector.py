@@ -1,72 +1,85 @@
-"""Pictures in, detections out, on whichever runtime fits the model's file."""
+"""Pictures in, detections out, on whichever runtime fits the model and the job."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
-import numpy as np
+from PIL import Image
 
-from .darknet.text import AnchorSource
+from .datasets.classes import choose_classes
 from .detection.postprocess import DEFAULT_IOU, DEFAULT_SCORE, find_objects
 from .detection.resize import network_input
 from .detection.result import Detections
-from .media.images import ImageSource, load_pixels
-from .models.locate import locate
-from .models.model import Model, ModelOptions
-from .runtimes import open_runtime
+from .media.images import ImageSource, Pixels, load_pixels
+from .models.loading import ModelSource, describe_model, find_model
+from .models.model import ModelKeywords, ModelOptions
+from .runtimes.table import open_runtime, refuse_forked
 from .support.errors import InputError
-from .support.files import PathName
 from .support.parallel import ordered_map, usable_cores
-from .support.size import Size
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 DEFAULT_MODEL = "yolov3"
 _MOST_STREAM_WORKERS = 4
 
 
-def _threshold(name: str, value: float) -> float:
+class DetectorKeywords(ModelKeywords, total=False):
+    """What functions that make a `Detector` of their own pass on to it."""
+
+    score: float
+    iou: float
+    classes: str | int | Iterable[str | int] | None
+    one_class_per_box: bool
+    runtime: str | None
+    threads: int | None
+    tune: bool
+
+
+def require_fraction(name: str, value: float) -> float:
     if not 0 <= value <= 1:
         raise InputError(f"{name} is {value}; expected a number from 0 to 1")
     return float(value)
 
 
-def _snapshot(image: ImageSource) -> ImageSource:
-    """A source may refill one array or image for every frame, while the last is still in use."""
-    if isinstance(image, str | os.PathLike):
-        return image
-    pixels = load_pixels(image)
-    is_frozen = pixels.base is None and not pixels.flags.writeable
-    return pixels.copy() if isinstance(image, np.ndarray) and not is_frozen else pixels
+def _is_array(image: object) -> bool:
+    return hasattr(image, "__array__") and not isinstance(image, Image.Image)
 
 
 class Detector:
     """Runs one model. Several threads may share it.
 
     `model` is a .pb, a checkpoint, a training run, a .weights file, an exported model or an
-    official model's name. The keywords mean what the flags of `yolov3 detect` do.
+    official model's name. Most keywords mean what the flags of `yolov3 detect` do. `bgr` says that
+    arrays are in OpenCV's order. `pictures`, the length of a job, helps to choose the runtime.
     """
 
     def __init__(
         self,
-        model: PathName | Model = DEFAULT_MODEL,
+        model: ModelSource = DEFAULT_MODEL,
         *,
         score: float = DEFAULT_SCORE,
         iou: float = DEFAULT_IOU,
+        classes: str | int | Iterable[str | int] | None = None,
+        one_class_per_box: bool = False,
+        bgr: bool = False,
         runtime: str | None = None,
         threads: int | None = None,
         tune: bool = True,
-        cfg: PathName | None = None,
-        names: PathName | None = None,
-        anchors: AnchorSource | None = None,
-        size: Size | int | str | None = None,
-        resize: str | None = None,
+        pictures: float | None = None,
+        **options: "Unpack[ModelKeywords]",
     ) -> None:
-        self.score, self.iou = _threshold("score", score), _threshold("iou", iou)
+        self.score, self.iou = require_fraction("score", score), require_fraction("iou", iou)
         if threads is not None and threads < 1:
             raise InputError(f"threads is {threads}; expected a whole number from 1 up")
-        source = model if isinstance(model, Model) else locate(model)
-        options = ModelOptions(cfg, names, anchors, size, resize)
-        self.runtime, self.description = open_runtime(source, options, runtime, threads, tune)
-        self.description.require_picture_input()
-        self._closed = False
+        source, given = find_model(model), ModelOptions(**options)
+        self.description = describe_model(source, **options)
+        self.class_ids = None if classes is None else choose_classes(classes, self.names)
+        self._one_class_per_box, self._bgr = one_class_per_box, bgr
+        self.runtime = open_runtime(
+            source, given, self.description, runtime, threads, tune, pictures
+        )
         # Two keep the network busy. With many cores, decoding the pictures needs more.
         self._stream_workers = min(max(2, (threads or usable_cores()) // 2), _MOST_STREAM_WORKERS)
 
@@ -74,40 +87,59 @@ class Detector:
     def names(self) -> tuple[str, ...]:
         return self.description.names
 
+    def __repr__(self) -> str:
+        fit = f"{self.description.network.size}, {self.description.resize}"
+        return f"<Detector of {len(self.names)} classes, {fit}, in {self.runtime.name}>"
+
     def detect(
         self, image: ImageSource, *, score: float | None = None, iou: float | None = None
     ) -> Detections:
-        """Find the objects in a file, a PIL image or an RGB array."""
-        if self._closed:
-            raise InputError("this Detector has been closed; make a new one")
-        score = self.score if score is None else _threshold("score", score)
-        iou = self.iou if iou is None else _threshold("iou", iou)
+        """Find the objects in a picture: a path, bytes, an open file, a PIL image or an array."""
+        score = self.score if score is None else require_fraction("score", score)
+        iou = self.iou if iou is None else require_fraction("iou", iou)
+        return self._find(self._pixels(image), score, iou)
+
+    def _pixels(self, image: ImageSource) -> Pixels:
+        pixels = load_pixels(image)
+        return pixels[..., ::-1] if self._bgr and _is_array(image) else pixels
+
+    def _find(self, pixels: Pixels, score: float, iou: float) -> Detections:
+        refuse_forked(self.runtime.name)
         description, network = self.description, self.description.network
         canvas, placement = network_input(
-            load_pixels(image), network.size, description.resize, network.channels
+            pixels, network.size, description.resize, network.channels
         )
-        feature_maps = [maps[0] for maps in self.runtime.run(canvas[None])]
-        return find_objects(feature_maps, description, placement, score, iou)
+        maps = [values[0] for values in self.runtime.run(canvas[None])]
+        return find_objects(
+            maps, description, placement, score, iou, self.class_ids, self._one_class_per_box
+        )
+
+    def _snapshot(self, image: ImageSource) -> ImageSource:
+        """A source may refill one array, image or file, while the last picture is still in use."""
+        if isinstance(image, str | os.PathLike | bytes):
+            return image
+        pixels = self._pixels(image)
+        is_frozen = pixels.base is None and not pixels.flags.writeable
+        return pixels.copy() if _is_array(image) and not is_frozen else pixels
 
     def stream(self, images: Iterable[ImageSource]) -> Iterator[Detections]:
         """Yield each picture's detections in order, as soon as they are ready.
 
         Another thread iterates over `images`, and takes a picture only when work on it can start.
         """
-        is_one_array = isinstance(images, np.ndarray) and images.ndim < 4
-        if (
-            is_one_array
-            or isinstance(images, str | os.PathLike)
-            or not isinstance(images, Iterable)
-        ):
+        is_one = isinstance(images, str | os.PathLike | bytes | bytearray | io.IOBase)
+        if is_one or not isinstance(images, Iterable) or 1 < getattr(images, "ndim", 4) < 4:
             raise InputError(
                 f"got one {type(images).__name__}; expected an iterable of pictures, such as a "
                 "list of paths. For one picture, call detect"
             )
-        return ordered_map(self.detect, map(_snapshot, images), self._stream_workers)
+
+        def find(snapshot: ImageSource) -> Detections:
+            return self._find(load_pixels(snapshot), self.score, self.iou)
+
+        return ordered_map(find, map(self._snapshot, images), self._stream_workers)
 
     def close(self) -> None:
-        self._closed = True
         self.runtime.close()
 
     def __enter__(self) -> "Detector":

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress as suppress_error
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from google.protobuf.message import DecodeError
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
+from .darknet.identify import counted_classes, identify_whole
 from .darknet.layers import Convolutional, Shape
 from .darknet.network import Convolution
 from .darknet.text import read_anchors, read_names
-from .darknet.weights import counted_classes, open_weights, read_convolutions, recognise
+from .darknet.weights import open_weights, read_convolutions
 from .detection.nms import suppress
 from .detection.result import Detections
 from .media.drawing import draw
@@ -38,9 +40,12 @@ def load_weights(var_list: Sequence[tf.Variable], weights_file: PathName) -> lis
     file, layers = open_weights(weights_file), _layer_variables(var_list)
     convolutions = [_convolution(position, layer) for position, layer in enumerate(layers)]
     needed = sum(conv.floats for conv in convolutions)
+    file = next((reading for reading in file.readings if reading.floats == needed), file)
     if file.floats != needed:
-        stock = recognise(file)
-        cause = f"fits {stock[0]} with {counted_classes(stock[1])}" if stock else None
+        cause = None
+        with suppress_error(InputError):
+            stock = identify_whole(weights_file).network
+            cause = f"fits {stock.source} with {counted_classes(stock.classes)}"
         raise InputError(
             f"holds {file.floats:,} floats where these {len(layers)} convolutions need {needed:,}: "
             f"it {cause or 'is damaged, or of another network'}; build the network and the number "

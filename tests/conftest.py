@@ -35,7 +35,7 @@ def darknet_seeded(shared, tmp_path_factory):
     def weights(name):
         path = folder / f"{name}.weights"
         if not path.exists():
-            tool, cfg = shared / "tools" / "seeded_model.py", shared / "models" / f"{name}.cfg"
+            tool, cfg = shared / "tools" / "seeded_model.py", next(shared.glob(f"*/{name}.cfg"))
             subprocess.run([sys.executable, tool, cfg, path], check=True)
         return path
 

@@ -9,7 +9,7 @@ from tests.helpers import ROOT
 # Each may import only those before it. docs/architecture.md has the same order.
 ORDER = [
     *("support", "darknet", "detection", "media", "datasets", "models", "sample"),
-    *("slim", "common", "heads", "yolov3", "graph", "runtimes", "detector", "utils"),
+    *("slim", "common", "heads", "yolov3", "graph", "runtimes", "detector", "timing", "utils"),
     *("jobs", "evaluation", "export", "training", "cli", "__main__"),
 ]
 WITH_TENSORFLOW = {"slim", "common", "heads", "yolov3", "utils", "graph", "export", "training"}

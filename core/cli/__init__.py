@@ -19,6 +19,7 @@ COMMANDS = {
     "freeze": "turn a checkpoint into one .pb file for inference",
     "detect": "find objects in pictures, folders, video or a camera",
     "inspect": "describe a model, or the labelled data of --data",
+    "verify": "prove that a converted model gives what its source does",
     "eval": "measure a model's accuracy on labelled data",
     "anchors": "fit anchors to labelled data",
     "export": "write a model for TensorFlow Serving, LiteRT, ONNX or Darknet",

@@ -22,7 +22,8 @@ from ..jobs.settings import fingerprint, stored_names
 from ..jobs.sources import MEDIA_SUFFIXES, Kind, Source, expected_frames, find_sources
 from ..jobs.writer import Frame, Writer
 from ..media.images import MAX_PIXELS
-from ..models.locate import ModelFile, locate
+from ..models.formats import ModelFile
+from ..models.locate import locate
 from ..support.errors import InputError
 from ..support.progress import progress
 from ..support.tables import format_table

@@ -98,6 +98,6 @@ def run(arguments: argparse.Namespace) -> int:
         output=arguments.output,
         overwrite=arguments.overwrite,
         on_report=show,
-        **options.detector_options(arguments),
+        **options.detector_keywords(arguments),
     )
     return 0

@@ -1,28 +1,18 @@
 """`yolov3 freeze`"""
 
 import argparse
-import logging
-from pathlib import Path
 
-from ..export.plan import Plan
-from ..export.write import export_model
-from ..models.description import GRAPH_KINDS
-from ..models.loading import load_model
-from ..models.locate import locate
-from ..models.model import Model
-from ..support.errors import InputError
-from ..support.outputs import OutputGuard
-from . import options
+from ..export.write import freeze
+from ..models.formats import PB
+from . import export, options
 
 EXAMPLE = "yolov3 freeze --checkpoint out/tiny --output out/tiny.pb --size 608x352"
-
-log = logging.getLogger(__name__)
 
 
 def add_graph_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--kind",
-        choices=GRAPH_KINDS,
+        choices=PB.kinds,
         default="detections",
         help="detections: pictures in, final boxes out (default); heads: the bare network",
     )
@@ -42,19 +32,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_overwrite(parser)
 
 
-def write_graph(model: Model, output: str, arguments: argparse.Namespace) -> None:
-    kind = arguments.kind
-    export_model(model, output, Plan("pb", kind=kind, tuned=arguments.tuned))
-    description = model.description
-    log.info("wrote %s: %s, %s, %s", output, kind, description.network.size, description.resize)
-
-
 def run(arguments: argparse.Namespace) -> int:
-    file, model_options = locate(arguments.checkpoint), options.model_options(arguments)
-    OutputGuard([*file.files, *model_options.files], arguments.overwrite).check(arguments.output)
-    if Path(arguments.output).suffix.lower() != ".pb":
-        raise InputError(
-            "expected a name that ends in .pb; `yolov3 export` writes others", arguments.output
-        )
-    write_graph(load_model(file, model_options), arguments.output, arguments)
+    written = freeze(
+        arguments.checkpoint,
+        arguments.output,
+        kind=arguments.kind,
+        tuned=arguments.tuned,
+        overwrite=arguments.overwrite,
+        **options.model_keywords(arguments),
+    )
+    export.report(written)
     return 0

@@ -3,28 +3,15 @@
 import argparse
 import textwrap
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ..darknet import layers
-from ..darknet.cfg import read_cfg
 from ..darknet.network import Network
-from ..darknet.stock import COCO_CLASSES, stock_name, stock_network
+from ..darknet.stock import stock_name
 from ..darknet.text import format_anchors
-from ..darknet.weights import (
-    ConvWeights,
-    open_weights,
-    read_convolutions,
-    read_weights,
-    recognise,
-    recognise_backbone,
-)
+from ..darknet.weights import ConvWeights
 from ..models.checkpoint_files import variable_names
-from ..models.darknet_files import complete_options, network_for
 from ..models.description import INPUT_NAME, Description
-from ..models.loading import describe_model, load_model
-from ..models.locate import Format, ModelFile, locate
-from ..models.model import ModelOptions, describe_network
-from ..support.size import Size
+from ..models.inspection import Inspection, inspect_model
 from ..support.tables import format_table
 from . import inspect_data, options
 
@@ -65,10 +52,11 @@ def _detector_facts(description: Description) -> Facts:
     last = network.heads[-1].layer
     first, *more = textwrap.wrap(f"{len(names)}: {shown}", _LINE_WIDTH)
     facts = [("classes", first), *(("", line) for line in more)]
-    facts.append(("anchors", format_anchors(last.anchors)))
-    for number, (_, layer, grid) in enumerate(network.heads, start=1):
+    facts.append(("anchors", format_anchors(last.anchors) + " (in cells)" * last.anchors_in_cells))
+    for number, (_, layer, grid, anchors) in enumerate(network.heads, start=1):
         parts = [f"mask {','.join(map(str, layer.mask))}", f"grid {grid}"]
-        parts += [f"anchors {format_anchors(layer.own_anchors)}"]
+        parts += [f"anchors {format_anchors(anchors)}"]
+        parts += [f"[{layer.section}]"] * (not isinstance(layer, layers.Yolo))
         parts += [f"scale_x_y {layer.scale_x_y:g}"] * (layer.scale_x_y != 1)
         parts += ["new_coords"] * layer.new_coords
         facts.append((f"head {number}", "; ".join(parts)))
@@ -79,7 +67,7 @@ def _tensor_table(description: Description) -> str:
     network = description.network
     colours = "grey" if network.channels == 1 else "RGB"
     rows = [("in", INPUT_NAME, "float32", ("batch", *network.input_shape), f"{colours}, 0..1")]
-    for name, layer, grid in network.heads:
+    for name, layer, grid, _ in network.heads:
         shape = ("batch", grid.height, grid.width, layer.channels)
         rows.append(("out", name, "float32", shape, "0..1" if layer.new_coords else "logits"))
     around = [
@@ -106,6 +94,7 @@ def _detail(layer: layers.Layer) -> str:
     match layer:
         case layers.Convolutional():
             groups = f" groups {layer.groups}" * (layer.groups > 1)
+            groups += f" dilation {layer.dilation}" * (layer.dilation > 1)
             norm = " bn" * layer.batch_normalize
             return f"{layer.size}x{layer.size}/{layer.stride}{groups}{norm} {layer.activation}"
         case layers.Maxpool():
@@ -114,9 +103,11 @@ def _detail(layer: layers.Layer) -> str:
             return f"x{layer.stride}"
         case layers.Route() | layers.Shortcut():
             return f"from {','.join(map(str, layer.sources))}"
-        case layers.ScaleChannels():
+        case layers.Reorg():
+            return f"/{layer.stride}" + " reverse" * layer.reverse
+        case layers.ScaleChannels() | layers.Sam():
             return f"from {layer.source}"
-        case layers.Yolo():
+        case layers.DetectionLayer():
             return f"mask {','.join(map(str, layer.mask))}"
     return ""
 
@@ -134,57 +125,32 @@ def _layer_table(network: Network, weights: Sequence[ConvWeights]) -> str:
     return format_table((*titles, "values" if weights else ""), rows, right=(0, 3, 4, 5))
 
 
-def _read_darknet(
-    file: ModelFile, given: ModelOptions, facts: Facts
-) -> tuple[Network, Sequence[ConvWeights], ModelOptions | None]:
-    """The options are None where the file says too little to describe a detector."""
-    if file.format is Format.CFG:
-        return read_cfg(file.path), [], given
-    header = open_weights(file.path)
-    version = ".".join(map(str, header.version))
-    facts.append(("header", f"version {version}, trained on {header.images_seen:,} images"))
-    given = complete_options(file.path, given)
-    stock, backbone = recognise(header), recognise_backbone(header)
-    if given.cfg is None and given.anchors is None and stock and stock[1] != COCO_CLASSES:
-        facts += [("classes", str(stock[1])), ("anchors", "unknown; add --cfg or --anchors")]
-        network = stock_network(stock[0]).with_classes(stock[1])
-        return network, read_weights(header, network), None
-    if given.cfg is None and backbone and not stock:
-        whole = stock_network(backbone[0])
-        held = whole.convolutions[: backbone[1]]
-        facts.append(("holds", f"only the first {len(held)} convolutions of {backbone[0]}"))
-        network = replace(whole, layers=whole.layers[: held[-1].position + 1])
-        return network, read_convolutions(header, held), None
-    network = network_for(header, given)
-    return network, read_weights(header, network), given
+def _file_facts(found: Inspection) -> Facts:
+    file, network, description = found[:3]
+    facts = [("file", f"{file.path} ({file.format.title})")]
+    if header := found.header:
+        version = ".".join(map(str, header.version))
+        facts.append(("header", f"version {version}, trained on {header.images_seen:,} images"))
+    if found.backbone_of:
+        held = f"only the first {len(network.convolutions)} convolutions of {found.backbone_of}"
+        facts.append(("holds", held))
+    elif description is None and network.heads:
+        facts += [("classes", str(network.classes)), ("anchors", "unknown; add --cfg or --anchors")]
+    elif description and file.format.can_be_tuned:
+        tuned = ", tuned for the CPU" * description.tuned
+        facts.append(("graph", f"{description.kind}, {description.precision}{tuned}"))
+    return facts
 
 
 def run(arguments: argparse.Namespace) -> int:
     if inspect_data.is_asked_for(arguments):
         return inspect_data.run(arguments)
-    file, given = locate(arguments.file), options.model_options(arguments)
-    facts: Facts = [("file", f"{file.path} ({file.format.value})")]
-    weights: Sequence[ConvWeights] = []
-    description: Description | None
-    if file.format in (Format.CFG, Format.WEIGHTS):
-        network, weights, complete = _read_darknet(file, given, facts)
-        network = network.with_size(Size.parse(given.size or network.size))
-        description = (
-            complete.apply(describe_network(network)) if complete and network.heads else None
-        )
-    elif file.format is Format.CHECKPOINT:
-        model = load_model(file, given)
-        description, weights = model.description, model.weights
-    else:
-        description = given.apply_to_stored(describe_model(file), file.path)
-        tuned = ", tuned for the CPU" * description.tuned
-        facts.append(("graph", f"{description.kind}, {description.precision}{tuned}"))
-
-    network = description.network if description else network
-    facts += _network_facts(network) + (_detector_facts(description) if description else [])
-    print(format_table((), facts))
+    found = inspect_model(arguments.file, **options.model_keywords(arguments))
+    network, description = found.network, found.description
+    facts = _file_facts(found) + _network_facts(network)
+    print(format_table((), facts + (_detector_facts(description) if description else [])))
     if description:
         print(f"\n{_tensor_table(description)}")
     if arguments.layers:
-        print(f"\n{_layer_table(network, weights)}")
+        print(f"\n{_layer_table(network, found.weights)}")
     return 0

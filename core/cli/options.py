@@ -1,22 +1,21 @@
 """Flags that mean the same in every command."""
 
 import argparse
+import json
 import math
-import os
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import cast
 
+from ..darknet.layers import NMS_KINDS
 from ..detection.placement import RESIZE_MODES
 from ..detection.postprocess import DEFAULT_IOU, DEFAULT_SCORE
-from ..models.locate import locate
-from ..models.model import ModelOptions
-from ..runtimes import IS_X86, RUNTIMES
+from ..detector import DEFAULT_MODEL, Detector, DetectorKeywords
+from ..models import loading
+from ..models.model import ModelKeywords, ModelOptions
+from ..runtimes.table import RUNTIMES
 from ..support.files import PathName
+from ..support.outputs import OutputGuard, write_whole
 from ..support.size import Size
-
-if TYPE_CHECKING:
-    from ..detector import Detector
-
-_LONG_JOB = 16  # pictures
 
 
 def fraction(text: str) -> float:
@@ -59,18 +58,47 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--resize",
         choices=RESIZE_MODES,
-        help="how pictures are fitted to that size (default: the model's own, else letterbox)",
+        help="how pictures are fitted to that size (default: as the model was trained)",
+    )
+    group.add_argument(
+        "--nms",
+        choices=NMS_KINDS,
+        help="how overlap is measured: default is the plain IoU; greedynms and diounms subtract "
+        "the distance between the boxes from it, and so keep more (default: the cfg's nms_kind)",
+    )
+
+
+def model_keywords(arguments: argparse.Namespace) -> ModelKeywords:
+    return cast(
+        ModelKeywords, {name: getattr(arguments, name, None) for name in ModelOptions._fields}
     )
 
 
 def model_options(arguments: argparse.Namespace) -> ModelOptions:
-    return ModelOptions(
-        arguments.cfg, arguments.names, arguments.anchors, arguments.size, arguments.resize
-    )
+    return ModelOptions(**model_keywords(arguments))
 
 
 def model_files(arguments: argparse.Namespace) -> list[PathName]:
-    return [*locate(arguments.model).files, *model_options(arguments).files]
+    return loading.model_files(arguments.model, model_options(arguments))
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--json", metavar="FILE|-", help="write the results as JSON; - prints them, with no table"
+    )
+    add_overwrite(parser)
+
+
+def check_json(arguments: argparse.Namespace, inputs: Iterable[PathName | None]) -> None:
+    if arguments.json not in (None, "-"):
+        OutputGuard(inputs, arguments.overwrite).check(arguments.json)
+
+
+def print_results(arguments: argparse.Namespace, results: object, table: str) -> None:
+    as_json = json.dumps(results)
+    if arguments.json not in (None, "-"):
+        write_whole(arguments.json, f"{as_json}\n", replaceable=True)
+    print(as_json if arguments.json == "-" else table)
 
 
 def add_overwrite(parser: argparse.ArgumentParser) -> None:
@@ -93,41 +121,39 @@ def add_detector(parser: argparse.ArgumentParser, score: float = DEFAULT_SCORE) 
         "--iou",
         type=fraction,
         default=DEFAULT_IOU,
-        help="suppress boxes of a class that overlap by more than this (default: %(default)s)",
+        help="suppress boxes of a class that overlap by more than this, as --nms measures it "
+        "(default: %(default)s)",
     )
     parser.add_argument(
-        "--runtime", choices=RUNTIMES, help="what runs the model (default: chosen by the file)"
+        "--one-class-per-box",
+        action="store_true",
+        help="give each box only its best class, as OpenCV does, and not all that pass --score",
+    )
+    parser.add_argument(
+        "--runtime",
+        choices=RUNTIMES,
+        help="what runs the model (default: the installed one that would finish the job first)",
     )
     parser.add_argument("--threads", type=count, help="processor threads (default: all)")
     parser.add_argument(
         "--no-tune",
         dest="tune",
         action="store_false",
-        help="run the plain graph, which is slower on a processor but can need less memory",
+        help="run the plain graph, which is slower on a processor; it takes less memory in "
+        "OpenVINO, and more in TensorFlow",
     )
 
 
-def open_detector(arguments: argparse.Namespace, pictures: float = math.inf) -> "Detector":
-    from ..detector import DEFAULT_MODEL, Detector
+def detector_keywords(arguments: argparse.Namespace) -> DetectorKeywords:
+    """`Detector`'s keywords, from the flags of `add_model` and `add_detector`."""
+    given = vars(arguments).keys() & DetectorKeywords.__annotations__
+    return cast(DetectorKeywords, {name: getattr(arguments, name) for name in given})
 
-    return Detector(arguments.model or DEFAULT_MODEL, **detector_options(arguments, pictures))
 
-
-def detector_options(arguments: argparse.Namespace, pictures: float = math.inf) -> dict[str, Any]:
+def open_detector(arguments: argparse.Namespace, pictures: float = math.inf) -> Detector:
     """`pictures` is the length of the job, where that is known."""
-    # TensorFlow loads the tuned graph faster than the plain one; OpenVINO has to earn it back.
-    tune = arguments.tune and (arguments.runtime != "openvino" or pictures >= _LONG_JOB)
-    if IS_X86 and tune:
-        # The tuned graph needs oneDNN, which TensorFlow leaves off on older processors.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    return dict(
-        score=arguments.score,
-        iou=arguments.iou,
-        runtime=arguments.runtime,
-        threads=arguments.threads,
-        tune=tune,
-        **model_options(arguments)._asdict(),
-    )
+    keywords = {**detector_keywords(arguments), "classes": None}
+    return Detector(arguments.model or DEFAULT_MODEL, pictures=pictures, **keywords)  # type: ignore[arg-type]
 
 
 def add_tuned(parser: argparse.ArgumentParser) -> None:
@@ -139,7 +165,10 @@ def add_tuned(parser: argparse.ArgumentParser) -> None:
 
 
 def add_data(
-    parser: argparse.ArgumentParser, required: bool = True, usual_split: str = "train"
+    parser: argparse.ArgumentParser,
+    required: bool = True,
+    usual_split: str = "train",
+    boxes: bool = True,
 ) -> None:
     parser.add_argument(
         "--data",
@@ -153,8 +182,9 @@ def add_data(
         metavar="NAME",
         help=f"the part of the data to use, or all (default: {usual_split})",
     )
-    parser.add_argument(
-        "--stored-pixels",
-        action="store_true",
-        help="the boxes were drawn on photos as they are stored, not as EXIF turns them upright",
-    )
+    if boxes:
+        parser.add_argument(
+            "--stored-pixels",
+            action="store_true",
+            help="the boxes were drawn on photos as they are stored, not as EXIF turns them upright",
+        )

@@ -8,10 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..datasets.sample import draw_shapes
-from ..export.plan import Plan
-from ..export.write import export_model
-from ..models.loading import load_model
-from ..models.locate import locate
+from ..export.write import convert, freeze
 from ..sample import WEIGHTS
 from ..support.errors import InputError
 from ..support.outputs import check_folder, staged_files
@@ -26,12 +23,10 @@ _SHAPES = 8
 
 
 def _convert_and_freeze(folder: Path) -> Path:
-    from ..graph.checkpoint import write_checkpoint
-
     checkpoint, frozen = folder / WEIGHTS.stem, folder / f"{WEIGHTS.stem}.pb"
-    write_checkpoint(load_model(locate(WEIGHTS)), checkpoint)
+    convert(WEIGHTS, checkpoint)
     log.info("converted %s to a TensorFlow checkpoint", WEIGHTS.name)
-    export_model(load_model(locate(checkpoint)), frozen, Plan("pb", kind="detections"))
+    freeze(checkpoint, frozen)
     log.info("froze the checkpoint to %s", frozen.name)
     return frozen
 

@@ -13,13 +13,28 @@ def debugging() -> bool:
     return os.environ.get("YOLOV3_DEBUG", "0") not in ("", "0")
 
 
+class _NoteOnce(logging.Filter):
+    """A file that is read twice has the same things to note each time."""
+
+    def __init__(self) -> None:
+        self._shown: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        message = record.getMessage()
+        is_new = message not in self._shown
+        if record.name.split(".")[1:2] in (["darknet"], ["models"]):
+            self._shown.add(message)
+        return is_new
+
+
 def take_over() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     if not debugging():
         _silence_libraries()
     notes = logging.getLogger(__name__.partition(".")[0])
-    notes.addHandler(logging.StreamHandler(sys.stderr))
+    notes.addHandler(handler := logging.StreamHandler(sys.stderr))
+    handler.addFilter(_NoteOnce())
     notes.setLevel(logging.INFO)
     notes.propagate = False
 

@@ -5,6 +5,7 @@ at once, so it serves jobs that are too short to import TensorFlow for.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -17,11 +18,11 @@ from .weights import ConvWeights
 _STRIP_VALUES = 1 << 20  # of the windows that are laid out at a time
 
 
-def _logistic(x: Floats) -> Floats:
+def _logistic(x: Floats) -> Any:
     return 0.5 + 0.5 * np.tanh(x / 2)  # the form that cannot overflow
 
 
-ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
+ACTIVATIONS: dict[str, Callable[[Floats], Any]] = {
     "linear": lambda x: x,
     "leaky": lambda x: np.maximum(x, 0.1 * x),
     "relu": lambda x: np.maximum(x, 0),

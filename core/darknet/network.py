@@ -43,6 +43,7 @@ class Head(NamedTuple):
     name: str
     layer: DetectionLayer
     grid: Size
+    anchors: Anchors  # its own, in network pixels
 
 
 @dataclass(frozen=True)
@@ -122,12 +123,15 @@ class Network:
 
     @cached_property
     def heads(self) -> list[Head]:
-        found = [
-            (layer, Size(shape.width, shape.height))
-            for layer, shape in zip(self.layers, self.shapes, strict=True)
-            if isinstance(layer, DetectionLayer)
-        ]
-        return [Head(f"feature_map_{n}", *head) for n, head in enumerate(found, start=1)]
+        heads: list[Head] = []
+        for layer, shape in zip(self.layers, self.shapes, strict=True):
+            if isinstance(layer, DetectionLayer):
+                grid, anchors = Size(shape.width, shape.height), layer.own_anchors
+                if layer.anchors_in_cells:
+                    across, down = self.size.width / grid.width, self.size.height / grid.height
+                    anchors = tuple((width * across, height * down) for width, height in anchors)
+                heads.append(Head(f"feature_map_{len(heads) + 1}", layer, grid, anchors))
+        return heads
 
     @property
     def classes(self) -> int:

@@ -1,9 +1,9 @@
 """Darknet's .weights files: a header, then bare floats that only a cfg gives meaning to."""
 
 import math
+import mmap
 import struct
 from collections.abc import Sequence
-from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,11 +13,16 @@ from ..support.arrays import Floats
 from ..support.errors import InputError
 from ..support.files import PathName, existing_file
 from .layers import BATCH_NORM_EPSILON
-from .network import Convolution, Network
-from .stock import STOCK_MODELS, stock_name, stock_network
+from .network import Convolution
 from .text import refuse_stand_in
 
-_MOST_GUESSED_CLASSES = 10_000
+PJREDDIE_VERSION, ALEXEYAB_VERSION, PYTORCH_VERSION = (0, 2, 0), (0, 2, 5), (0, 0, 0)
+
+
+def _is_finite(array: Floats) -> bool:
+    flat = array.ravel("K")
+    with np.errstate(all="ignore"):  # the product is several times quicker, but may overflow
+        return bool(np.isfinite(flat @ flat) or np.isfinite(flat).all())
 
 
 class BatchNorm(NamedTuple):
@@ -38,7 +43,7 @@ class ConvWeights(NamedTuple):
     @property
     def fault(self) -> str | None:
         """What would turn the network's outputs into NaN, if anything."""
-        if not all(np.isfinite(array).all() for array in self.arrays):
+        if not all(map(_is_finite, self.arrays)):
             return "non-finite values (NaN or infinity)"
         if self.batch_norm and self.batch_norm.variance.min() <= -BATCH_NORM_EPSILON:
             return "negative variances"
@@ -66,6 +71,14 @@ class WeightsFile(NamedTuple):
     images_seen: int
     header_bytes: int
     floats: int
+    has_fifth_zero: bool = False
+
+    @property
+    def readings(self) -> list["WeightsFile"]:
+        """PyTorch ports write five int32s, `0, 0, 0, seen, 0`, which look like four and a float."""
+        if self.version == PYTORCH_VERSION and self.has_fifth_zero:
+            return [self._replace(header_bytes=20, floats=self.floats - 1), self]
+        return [self]
 
 
 def open_weights(path: PathName) -> WeightsFile:
@@ -81,7 +94,7 @@ def open_weights(path: PathName) -> WeightsFile:
     if max(major, minor, revision) > 9999:
         raise InputError(
             "has no Darknet header; expected .weights, or a model that yolov3-slim wrote "
-            "(PyTorch and Keras files are not read)",
+            "(PyTorch files are not read)",
             path,
         )
     seen = struct.Struct("<Q" if 10 * major + minor >= 2 else "<I")
@@ -90,101 +103,40 @@ def open_weights(path: PathName) -> WeightsFile:
     if spare:
         raise InputError("is cut short inside a number; download or copy it again", path)
     images_seen = seen.unpack_from(start, 12)[0]
-    return WeightsFile(file, (major, minor, revision), images_seen, header_bytes, floats)
-
-
-def fitting_classes(network: Network, floats: int) -> int | None:
-    try:
-        one, two = (network.with_classes(classes).floats for classes in (1, 2))
-    except InputError:
-        return None
-    extra, spare = divmod(floats - one, two - one) if two > one else (-1, 0)
-    return extra + 1 if 0 <= extra < _MOST_GUESSED_CLASSES and not spare else None
-
-
-def recognise(file: WeightsFile) -> tuple[str, int] | None:
-    """The stock model and class count that give this very size."""
-    for name in STOCK_MODELS:
-        if classes := fitting_classes(stock_network(name), file.floats):
-            return name, classes
-    return None
-
-
-def leading_convolutions(file: WeightsFile, network: Network) -> int | None:
-    """How many of the network's first convolutions the file holds, if it ends where one does."""
-    totals = list(accumulate(conv.floats for conv in network.convolutions))
-    return totals.index(file.floats) + 1 if file.floats in totals else None
-
-
-def recognise_backbone(file: WeightsFile) -> tuple[str, int] | None:
-    """The stock model whose first convolutions give this very size, and how many they are."""
-    for name in STOCK_MODELS:
-        if held := leading_convolutions(file, stock_network(name)):
-            return name, held
-    return None
-
-
-def counted_classes(classes: int) -> str:
-    return "1 class" if classes == 1 else f"{classes} classes"
-
-
-def _explain_misfit(file: WeightsFile, network: Network) -> str:
-    remedy = "give the cfg that it was trained with"
-    if classes := fitting_classes(network, file.floats):
-        name = stock_name(network) or Path(network.source).name
-        return (
-            f"fits {name} with {counted_classes(classes)}; the cfg has {network.classes}; {remedy}"
-        )
-    if stock := recognise(file):
-        return f"fits {stock[0]} with {counted_classes(stock[1])}, not {network.source}; {remedy}"
-    counts = f"{file.floats:,} floats where {network.source} needs {network.floats:,}"
-    if held := leading_convolutions(file, network):
-        return (
-            f"holds {counts}: only the first {held} convolutions, so it is cut short or a backbone "
-            "for `yolov3 train`"
-        )
-    if file.floats < network.floats:
-        return f"holds {counts}: it is cut short, or another model's; copy it again, or {remedy}"
-    return f"holds {counts}: it is too long, so it is another model's; {remedy}"
+    version = (major, minor, revision)
+    return WeightsFile(file, version, images_seen, header_bytes, floats, not any(start[16:20]))
 
 
 def read_convolutions(file: WeightsFile, convolutions: Sequence[Convolution]) -> list[ConvWeights]:
-    """Read these blocks from the start of the file, which must be long enough. More may follow."""
-    weights = []
+    """These blocks from the start of the file, which must be long enough, as views of it."""
     with file.path.open("rb") as stream:
-        stream.seek(file.header_bytes)
-        for conv in convolutions:
-            block = np.fromfile(stream, "<f4", conv.floats)
-            rows, columns, inputs, filters = conv.kernel_shape
-            vectors, kernel = np.split(block, [conv.floats - math.prod(conv.kernel_shape)])
-            bias, *statistics = vectors.reshape(-1, filters)
-            kernel = kernel.reshape(filters, inputs, rows, columns).transpose(2, 3, 1, 0)
-            weights.append(
-                ConvWeights(kernel, bias, BatchNorm(*statistics) if statistics else None)
+        content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
+    rest, weights = np.frombuffer(content, "<f4", offset=file.header_bytes), []
+    for conv in convolutions:
+        rows, columns, inputs, filters = conv.kernel_shape
+        start = conv.floats - math.prod(conv.kernel_shape)
+        vectors, kernel, rest = np.split(rest, [start, conv.floats])
+        bias, *statistics = vectors.reshape(-1, filters)
+        kernel = kernel.reshape(filters, inputs, rows, columns).transpose(2, 3, 1, 0)
+        weights.append(ConvWeights(kernel, bias, BatchNorm(*statistics) if statistics else None))
+        if fault := weights[-1].fault:
+            raise InputError(
+                f"layer {conv.position} holds {fault}; the training diverged, the file is "
+                "damaged or the cfg is another model's; try an earlier backup",
+                file.path,
             )
-            if fault := weights[-1].fault:
-                raise InputError(
-                    f"layer {conv.position} holds {fault}; the training diverged, the file is "
-                    "damaged or the cfg is another model's; try an earlier backup",
-                    file.path,
-                )
-    if weights and weights[0].kernel.any() and not any(map(np.any, weights[-1].arrays)):
+    if weights and weights[0].kernel.any() and not any(map(np.any, weights[-1].arrays[::-1])):
         raise InputError(
             "ends in nothing but zeros, as an unfinished download does; get it again", file.path
         )
     return weights
 
 
-def read_weights(file: WeightsFile, network: Network) -> list[ConvWeights]:
-    """Read the file, if every float in it has its place in the network."""
-    if file.floats != network.floats:
-        raise InputError(_explain_misfit(file, network), file.path)
-    return read_convolutions(file, network.convolutions)
-
-
-def write_weights(path: Path, weights: Sequence[ConvWeights]) -> None:
+def write_weights(
+    path: Path, weights: Sequence[ConvWeights], version: tuple[int, int, int] = PJREDDIE_VERSION
+) -> None:
     with path.open("wb") as stream:
-        stream.write(struct.pack("<3IQ", 0, 2, 0, 0))
+        stream.write(struct.pack("<3IQ", *version, 0))
         for kernel, bias, batch_norm in weights:
             for array in (bias, *(batch_norm or ()), kernel.transpose(3, 2, 0, 1)):
                 stream.write(array.astype("<f4", copy=False).tobytes())

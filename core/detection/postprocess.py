@@ -28,7 +28,12 @@ class Described(Protocol):
 
 
 def _candidates(
-    feature_map: NDArray[np.float32], head: Head, size: Size, score: float
+    feature_map: NDArray[np.float32],
+    head: Head,
+    size: Size,
+    score: float,
+    class_ids: Sequence[int] | None,
+    one_class_per_box: bool,
 ) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.intp]]:
     """Boxes, scores and classes above `score`. Few slots pass on objectness, so that goes first."""
     layer = head.layer
@@ -37,7 +42,12 @@ def _candidates(
     slots = np.flatnonzero(confidences > score)
     box, probabilities = split_head(raw[slots], layer)
     scores = probabilities * confidences[slots]
-    passed, classes = np.nonzero(scores > score)
+    counts = scores > score
+    if one_class_per_box:
+        counts &= scores.argmax(axis=1)[:, None] == np.arange(layer.classes)
+    if class_ids is not None:
+        counts &= np.isin(np.arange(layer.classes), class_ids)
+    passed, classes = np.nonzero(counts)
     row, column, anchor = np.unravel_index(
         slots, (head.grid.height, head.grid.width, len(layer.mask))
     )
@@ -57,11 +67,13 @@ def find_objects(
     placement: Placement,
     score: float,
     iou: float,
+    class_ids: Sequence[int] | None = None,
+    one_class_per_box: bool = False,
 ) -> Detections:
     """`feature_maps` are one picture's, in cfg order."""
     network = description.network
     per_head = [
-        _candidates(feature_map, head, network.size, score)
+        _candidates(feature_map, head, network.size, score, class_ids, one_class_per_box)
         for feature_map, head in zip(feature_maps, network.heads, strict=True)
     ]
     boxes, scores, classes = (np.concatenate(parts) for parts in zip(*per_head, strict=True))

@@ -1,45 +1,31 @@
 """How far one model's detections lie from another's, with no labels needed."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..detection.boxes import iou
-from ..detection.postprocess import DEFAULT_SCORE
 from ..detection.result import Detections
 
-# Run both models down to this score, so that a detection that slips just below the usual
-# threshold counts as moved and not as lost.
-SEARCH_SCORE = 0.1
+# Darknet's own builds differ by less than this in score, and than one network pixel in place.
+SCORE_TOLERANCE = 0.01
 _SAME_OBJECT = 0.5
+_MOST_DETECTIONS = 1000  # of a picture. Only an untrained model has more, and the best then count
 
 
-class Drift(NamedTuple):
-    """Of the detections that score above the usual threshold on either side."""
-
-    pictures: int
-    lost: int
-    new: int
-    score_changes: list[float]  # absolute, one for each pair
-    overlaps: list[float]  # the IoU of each pair
-
-    @property
-    def paired(self) -> int:
-        return len(self.overlaps)
-
-
-def _pairs(before: Detections, after: Detections) -> list[tuple[int, int, float]]:
+def _pairs(before: Detections, after: Detections, pixel: float) -> list[tuple[int, int, float]]:
     """Rows of one class that overlap, the closest first and each row at most once."""
     pairs = []
     for class_id in np.intersect1d(before.class_ids, after.class_ids):
         olds, news = (np.flatnonzero(side.class_ids == class_id) for side in (before, after))
         overlaps = iou(before.boxes[olds, None], after.boxes[news])
-        # Boxes that were clipped to nothing have no area to compare.
-        overlaps[(before.boxes[olds, None] == after.boxes[news]).all(axis=-1)] = 1
-        rows, columns = np.nonzero(overlaps >= _SAME_OBJECT)
+        # A sliver, or a box that was clipped to nothing, has no area to compare.
+        is_close = abs(before.boxes[olds, None] - after.boxes[news]).max(axis=-1) <= pixel
+        rows, columns = np.nonzero((overlaps >= _SAME_OBJECT) | is_close)
+        changes = abs(before.scores[olds[rows]] - after.scores[news[columns]])
+        is_kept = is_close[rows, columns] & (changes <= SCORE_TOLERANCE)
         taken_rows, taken_columns = set(), set()
-        for rank in np.argsort(-overlaps[rows, columns], kind="stable"):
+        for rank in np.lexsort((changes, -overlaps[rows, columns], ~is_kept)):
             row, column = rows[rank], columns[rank]
             if row not in taken_rows and column not in taken_columns:
                 taken_rows.add(row)
@@ -48,16 +34,38 @@ def _pairs(before: Detections, after: Detections) -> list[tuple[int, int, float]
     return pairs
 
 
-def measure_drift(results: Iterable[tuple[Detections, Detections]]) -> Drift:
-    """From each picture's detections before and after a change."""
-    pictures = lost = new = 0
-    score_changes, overlaps = [], []
-    for before, after in results:
-        missing, extra = before.scores > DEFAULT_SCORE, after.scores > DEFAULT_SCORE
-        for old_row, new_row, overlap in _pairs(before, after):
-            if missing[old_row] or extra[new_row]:
-                score_changes.append(abs(float(after.scores[new_row] - before.scores[old_row])))
-                overlaps.append(overlap)
-            missing[old_row] = extra[new_row] = False
-        pictures, lost, new = pictures + 1, lost + int(missing.sum()), new + int(extra.sum())
-    return Drift(pictures, lost, new, score_changes, overlaps)
+@dataclass
+class Drift:
+    """Of the detections that score above a threshold on either side."""
+
+    kept: int = 0  # within the tolerance in score, and one network pixel in each coordinate
+    moved: int = 0  # the same object, by its class and an IoU of a half, but not kept
+    lost: int = 0
+    new: int = 0
+    score_changes: list[float] = field(default_factory=list, repr=False)  # of the kept and moved
+    overlaps: list[float] = field(default_factory=list, repr=False)
+
+    @property
+    def total(self) -> int:
+        return self.kept + self.moved + self.lost + self.new
+
+    def add(self, before: Detections, after: Detections, threshold: float, pixel: float) -> None:
+        """Count one picture, in which a network pixel is `pixel` wide.
+
+        Both sides should reach below the threshold, so that a detection that slips under it counts
+        as moved and not as lost.
+        """
+        before, after = before[: 2 * _MOST_DETECTIONS], after[: 2 * _MOST_DETECTIONS]
+        for side in (before, after):
+            threshold = max([threshold, *side.scores[_MOST_DETECTIONS:][:1].tolist()])
+        missing, extra = (side.scores > threshold + SCORE_TOLERANCE for side in (before, after))
+        for old, new, overlap in _pairs(before, after, pixel):
+            if max(before.scores[old], after.scores[new]) > threshold:
+                change = abs(float(after.scores[new] - before.scores[old]))
+                shift = np.abs(after.boxes[new] - before.boxes[old]).max()
+                is_kept = bool(change <= SCORE_TOLERANCE and shift <= pixel)
+                self.kept, self.moved = self.kept + is_kept, self.moved + (not is_kept)
+                self.score_changes.append(change)
+                self.overlaps.append(overlap)
+            missing[old] = extra[new] = False
+        self.lost, self.new = self.lost + int(missing.sum()), self.new + int(extra.sum())

@@ -1,5 +1,7 @@
 """The bare network as an ONNX model."""
 
+from pathlib import Path
+
 import onnx
 import tensorflow.compat.v1 as tf
 from tf2onnx import optimizer, tfonnx
@@ -8,7 +10,11 @@ from .. import __version__
 from ..graph.nodes import from_graph_def, to_graph_def
 from ..models.description import INPUT_NAME, METADATA_KEY, Description
 from ..models.graph_def import Graph, Node
+from ..models.model import Model
+from ..models.pb_file import PbFile
 from ..support.arrays import Floats
+from .frozen import frozen_network
+from .options import ExportOptions
 
 OPSET = 13  # old enough for TensorRT, OpenCV and the vendors' compilers
 
@@ -64,3 +70,7 @@ def to_onnx(heads: tf.GraphDef, description: Description) -> bytes:
         end.type.tensor_type.shape.dim[0].dim_param = "batch"
     model.metadata_props.add(key=METADATA_KEY, value=description.to_json())
     return bytes(model.SerializeToString())
+
+
+def write(source: Model | PbFile, options: ExportOptions, path: Path) -> None:
+    path.write_bytes(to_onnx(*frozen_network(source, options)))

@@ -1,16 +1,21 @@
 """A SavedModel: the frozen graph with signatures, so it has no variables."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from ..detection.placement import Placement
-from ..graph.detections import final_detections, network_inputs
+from ..graph.detections import final_detections, resize_images
 from ..graph.freeze import network_stand_ins, surround
 from ..models.description import INPUT_NAME, Description
+from ..models.model import Model
+from ..models.pb_file import PbFile
 from .encoded import decode_picture
+from .frozen import frozen_network
+from .options import ExportOptions
 
 Signatures = dict[str, tuple[Mapping[str, tf.Tensor], Mapping[str, tf.Tensor]]]
 DEFAULT_SIGNATURE = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
@@ -18,7 +23,7 @@ DEFAULT_SIGNATURE = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
 
 def _placed(images: tf.Tensor, description: Description) -> list[tf.Tensor]:
     """The network's inputs, then each part of the placement with a row for each picture."""
-    canvases, placement = network_inputs(images, description)
+    canvases, placement = resize_images(images, description)
     return [canvases, *(tf.broadcast_to(pair, [tf.shape(images)[0], 2]) for pair in placement)]
 
 
@@ -84,3 +89,7 @@ def to_saved_model(heads: tf.GraphDef, description: Description) -> bytes:
         for name, ends in signatures.items():
             meta_graph.signature_def[name].CopyFrom(tf.saved_model.predict_signature_def(*ends))
     return bytes(saved.SerializeToString())
+
+
+def write(source: Model | PbFile, options: ExportOptions, path: Path) -> None:
+    path.write_bytes(to_saved_model(*frozen_network(source, options)))

@@ -2,11 +2,20 @@
 
 from collections import Counter
 from itertools import pairwise
+from pathlib import Path
 
 import tensorflow.compat.v1 as tf
 
+from ..detection.resize import network_input
+from ..media.images import load_pixels
 from ..models.description import INPUT_NAME, Description
+from ..models.model import Model
+from ..models.pb_file import PbFile
+from ..support.progress import progress
 from .flatbuffer import LiteModel, Op
+from .frozen import frozen_network
+from .int8.quantise import quantise
+from .options import ExportOptions
 
 
 def pool_before_activating(model: LiteModel) -> None:
@@ -39,3 +48,17 @@ def to_lite_model(heads: tf.GraphDef, description: Description) -> LiteModel:
     model = LiteModel(converter.convert())
     pool_before_activating(model)
     return model
+
+
+def write(source: Model | PbFile, options: ExportOptions, path: Path) -> None:
+    heads, description = frozen_network(source, options)
+    lite, network = to_lite_model(heads, description), description.network
+    if options.precision == "int8":
+        canvases = (
+            network_input(load_pixels(picture), network.size, description.resize, network.channels)[
+                0
+            ]
+            for picture in progress(options.pictures, "calibrating")
+        )
+        quantise(lite, description, canvases, len(options.pictures))
+    path.write_bytes(lite.to_bytes(description))

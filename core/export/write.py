@@ -1,30 +1,53 @@
-"""From a model and a plan to files."""
+"""From any model to a file for another program: converting, freezing and exporting."""
 
+import logging
+import os
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..detection.resize import network_input
-from ..media.images import load_pixels
+from ..datasets.read import image_paths
+from ..evaluation.consumers import InNumPy, as_consumer_would
+from ..evaluation.verification import Verification, compare
+from ..media.images import image_size
 from ..models.description import Description
-from ..models.loading import load_model
-from ..models.locate import Format, ModelFile
-from ..models.model import Model, ModelOptions
+from ..models.formats import (
+    CHECKPOINT,
+    FROZEN,
+    PB,
+    SAVED_MODEL,
+    SAVED_MODEL_FILE,
+    SIDECAR_SUFFIX,
+    WEIGHTS,
+    Format,
+    ModelFile,
+)
+from ..models.loading import ModelSource, find_model, load_model, model_files
+from ..models.model import Model, ModelKeywords, ModelOptions
 from ..models.pb_file import PbFile, read_pb
-from ..support.errors import InputError
+from ..support.errors import CannotRun, InputError, require_tensorflow
 from ..support.files import PathName
 from ..support.outputs import OutputGuard, check_folder, staged_files
-from ..support.progress import progress
-from .darknet import fold_batch_norm, write_darknet
-from .plan import SAVED_MODEL_FILE, Plan
+from .options import ExportOptions, choose_format
 
 if TYPE_CHECKING:
-    from tensorflow.compat.v1 import GraphDef
-
-    from .comparison import Comparison
+    from typing_extensions import Unpack
 
 MOST_PICTURES = 100
+_FEW_PICTURES = 10
+_CHECKPOINT_PARTS = (".index", ".meta", ".data-00000-of-00001", SIDECAR_SUFFIX)
+
+log = logging.getLogger(__name__)
+
+
+class Written(NamedTuple):
+    path: Path  # a checkpoint's prefix; a SavedModel's folder
+    format: Format
+    description: Description
+    verification: Verification | None = None  # of reduced precision, against float32
+    resize_reason: str = ""  # where the source did not store its resize mode
 
 
 def spread_out(pictures: Sequence[str]) -> list[str]:
@@ -33,111 +56,155 @@ def spread_out(pictures: Sequence[str]) -> list[str]:
     return [pictures[index * len(pictures) // count] for index in range(count)]
 
 
-def check_target(output: PathName, plan: Plan, guard: OutputGuard) -> None:
-    """Refuse an output that cannot be written, or that would cost the user a file."""
-    path = Path(output)
-    if plan.format == "savedmodel":
+def _pictures(data: PathName | None, split: str | None, precision: str) -> list[str]:
+    if data is None:
+        if precision == "int8":
+            raise InputError(
+                "int8 needs pictures to calibrate on; add --data with a folder of them"
+            )
+        return []
+    if precision == "float32":
+        log.warning("note: --data is not used in float32; did you mean to add --precision?")
+        return []
+    pictures = spread_out(image_paths(data, split))
+    for picture in pictures:
+        image_size(picture)  # finds most bad files before the slow work
+    if precision == "int8" and len(pictures) < _FEW_PICTURES:
+        log.warning("note: calibrating on only %d; 20 or more pictures are safer", len(pictures))
+    return pictures
+
+
+def _check_target(path: Path, format: Format, guard: OutputGuard) -> None:
+    if format is SAVED_MODEL:
         check_folder(path)
         if {file.name for file in path.glob("[!.]*")} - {SAVED_MODEL_FILE}:
             raise InputError("holds other files; give the SavedModel a folder of its own", path)
         path /= SAVED_MODEL_FILE
-    guard.check(path)
-    if plan.format == "darknet":
-        guard.check(*(path.resolve().with_suffix(suffix) for suffix in (".cfg", ".names")))
+    guard.check(path, *(path.resolve().with_suffix(suffix) for suffix in format.companions))
 
 
-def load_source(file: ModelFile, options: ModelOptions, plan: Plan) -> Model | PbFile:
+def _load_for(
+    source: ModelFile | Model, given: ModelOptions, wanted: ExportOptions
+) -> Model | PbFile:
     """A tuned or bfloat16 graph has lost its weights, but can be passed on as it is."""
-    if file.format in (Format.PB, Format.SAVED_MODEL) and plan.format != "darknet":
-        stored = read_pb(file)
-        own = stored.description
-        wanted = options.apply_to_stored(own, file.path)
-        is_rewritten = own.tuned or own.precision != "float32"
-        fits = (own.precision, own.network.size) == (plan.precision, wanted.network.size)
-        if is_rewritten and fits:
-            return replace(stored, description=wanted)
-    return load_model(file, options)
+    if isinstance(source, ModelFile) and source.format in FROZEN and wanted.format is not WEIGHTS:
+        stored = read_pb(source)
+        own, description = (
+            stored.description,
+            given.apply_to_stored(stored.description, source.path),
+        )
+        fits = (own.precision, own.network.size) == (wanted.precision, description.network.size)
+        if fits and not own.is_plain:
+            return replace(stored, description=description)
+    return load_model(source, given)
 
 
-def _heads(source: Model | PbFile, plan: Plan) -> tuple["GraphDef", Description]:
-    from ..graph.freeze import describe_graph, heads_graph
-    from ..graph.nodes import to_graph_def
-    from .bfloat16 import to_bfloat16
-    from .tuned import tune_graph
-
-    own = source.description
-    description = replace(
-        own,
-        kind=plan.kind,
-        precision=plan.precision,
-        score=own.score if plan.score is None else plan.score,
-        iou=own.iou if plan.iou is None else plan.iou,
-    )
-    if isinstance(source, PbFile):
-        heads = to_graph_def(source.heads.values())
-        describe_graph(heads, description)
-        return heads, description
-    heads = heads_graph(source)
-    if plan.precision == "bfloat16":
-        return to_bfloat16(heads, description), description
-    return tune_graph(heads, description) if plan.tuned else (heads, description)
-
-
-def _content(source: Model | PbFile, plan: Plan, pictures: Sequence[str]) -> bytes:
-    from ..graph.freeze import add_detections, keep_output_names
-
-    heads, description = _heads(source, plan)
-    match plan.format:
-        case "savedmodel":
-            from .saved_model import to_saved_model
-
-            return to_saved_model(heads, description)
-        case "onnx":
-            from .onnx import to_onnx
-
-            return to_onnx(heads, description)
-        case "tflite":
-            from .int8.quantise import quantise
-            from .tflite import to_lite_model
-
-            lite, network = to_lite_model(heads, description), description.network
-            if plan.precision == "int8":
-                fit = (network.size, description.resize, network.channels)
-                canvases = (
-                    network_input(load_pixels(picture), *fit)[0]
-                    for picture in progress(pictures, "calibrating")
-                )
-                quantise(lite, description, canvases, len(pictures))
-            return lite.to_bytes(description)
-    if plan.kind == "detections":
-        add_detections(heads, description)
-    else:
-        keep_output_names(heads, description)
-    return bytes(heads.SerializeToString())
-
-
-def export_model(
-    model: Model | PbFile, output: PathName, plan: Plan, pictures: Sequence[str] = ()
-) -> "Comparison | None":
-    """Write the model. In reduced precision, first compare it with float32 on the pictures."""
-    if plan.format == "darknet" and isinstance(model, Model):
-        write_darknet(fold_batch_norm(model) if plan.fold_batch_norm else model, output)
+def _verify(model: Model, file: ModelFile, pictures: Sequence[str]) -> Verification | None:
+    try:
+        return compare(as_consumer_would(file), InNumPy(model), pictures)
+    except CannotRun:  # it may be meant for another machine
+        log.warning("note: this processor cannot run the export, so it has not been verified")
         return None
-    if plan.kind == "detections" or plan.precision != "float32":
+
+
+def _write(model: Model | PbFile, path: Path, options: ExportOptions) -> Written:
+    format, verification = options.format, None
+    if options.kind != "heads" or options.precision != "float32":
         model.description.require_picture_input()
-    content = _content(model, plan, pictures)
+    writer = import_module(f".{format.writer}", __package__)
     # A server may be watching for a new folder, which must then appear with its file in it.
-    is_new_folder = plan.format == "savedmodel" and not Path(output).exists()
-    if plan.format == "savedmodel" and not is_new_folder:
-        output = Path(output, SAVED_MODEL_FILE)
-    with staged_files(output, replaceable=True) as stage:
+    is_new_folder = format is SAVED_MODEL and not path.exists()
+    target = path / SAVED_MODEL_FILE if format is SAVED_MODEL and not is_new_folder else path
+    with staged_files(target, replaceable=True) as stage:
         if is_new_folder:
             stage.mkdir()
             stage /= SAVED_MODEL_FILE
-        stage.write_bytes(content)
-        del content
-        if plan.precision == "float32" or isinstance(model, PbFile):
-            return None
-        from .comparison import compare
+        writer.write(model, options, stage)
+        if options.precision != "float32" and isinstance(model, Model):
+            verification = _verify(model, ModelFile(format, stage), options.pictures)
+    description = replace(model.description, kind=options.kind, precision=options.precision)
+    reason = model.resize_reason if isinstance(model, Model) else ""
+    return Written(path, format, description, verification, reason)
 
-        return compare(model, stage, pictures)
+
+def export_model(
+    model: ModelSource,
+    output: PathName,
+    *,
+    format: str | None = None,
+    kind: str | None = None,
+    precision: str = "float32",
+    data: PathName | None = None,
+    split: str | None = None,
+    score: float | None = None,
+    iou: float | None = None,
+    tuned: bool = False,
+    fold_batch_norm: bool = False,
+    overwrite: bool = False,
+    **options: "Unpack[ModelKeywords]",
+) -> Written:
+    """Write the model in the format that `output`'s ending names, as `yolov3 export` does."""
+    chosen, given = choose_format(output, format), ModelOptions(**options)
+    kind = kind or chosen.kinds[0]
+    wanted = ExportOptions(chosen, kind, precision, tuned, fold_batch_norm, score, iou)
+    wanted = replace(wanted, pictures=_pictures(data, split, precision))
+    source = find_model(model)
+    inputs = [*model_files(source, given), data, *wanted.pictures]
+    _check_target(Path(output), chosen, OutputGuard(inputs, overwrite))
+    return _write(_load_for(source, given, wanted), Path(output), wanted)
+
+
+def freeze(
+    checkpoint: ModelSource,
+    output: PathName,
+    *,
+    kind: str = PB.kinds[0],
+    tuned: bool = False,
+    overwrite: bool = False,
+    **options: "Unpack[ModelKeywords]",
+) -> Written:
+    """Write one .pb for inference, from a checkpoint or any other model that holds its weights."""
+    if Path(output).suffix.lower() != PB.suffix:
+        raise InputError("expected a name that ends in .pb; `yolov3 export` writes others", output)
+    return export_model(checkpoint, output, kind=kind, tuned=tuned, overwrite=overwrite, **options)
+
+
+def convert(
+    weights: ModelSource,
+    output: PathName,
+    *,
+    freeze: bool = False,
+    kind: str = PB.kinds[0],
+    tuned: bool = False,
+    overwrite: bool = False,
+    **options: "Unpack[ModelKeywords]",
+) -> list[Written]:
+    """Write a checkpoint whose files begin with `output` and, with `freeze`, a .pb as well."""
+    prefix = os.fspath(output).removesuffix(".pb" if freeze else "")
+    if not freeze and (tuned or kind != PB.kinds[0]):
+        raise InputError("--kind and --tuned are for the .pb; add --freeze")
+    if os.path.basename(prefix) in ("", ".", "..") or os.path.isdir(prefix):
+        example = os.path.join(prefix, "model")
+        raise InputError(f"is a folder; expected a prefix, as {example}", prefix)
+    if prefix.lower().endswith(".pb"):
+        raise InputError("expected a checkpoint's prefix; add --freeze to get a .pb", prefix)
+    require_tensorflow("writing a checkpoint")
+    graph_options = ExportOptions(PB, kind, tuned=tuned)
+    source, given = find_model(weights), ModelOptions(**options)
+    suffixes = (*_CHECKPOINT_PARTS, ".pb") if freeze else _CHECKPOINT_PARTS
+    OutputGuard(model_files(source, given), overwrite).check(*(prefix + end for end in suffixes))
+    model = load_model(source, given)
+    if freeze and kind != "heads":
+        model.description.require_picture_input()
+
+    from ..graph.checkpoint import write_checkpoint
+
+    write_checkpoint(model, prefix, replaceable=True)
+    written = [Written(Path(prefix), CHECKPOINT, model.description, None, model.resize_reason)]
+    if freeze:
+        written.append(
+            _write(replace(model, resize_reason=""), Path(f"{prefix}.pb"), graph_options)
+        )
+    elif os.path.exists(f"{prefix}.pb"):
+        log.warning("note: %s.pb is from before; add --freeze to make it again", prefix)
+    return written

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import tensorflow.compat.v1 as tf
 
 from ..darknet.weights import ConvWeights
-from ..models.checkpoint_files import sidecar_path, variable_names
+from ..models.checkpoint_files import BOUND_MARK, variable_names, write_sidecar
 from ..models.description import INPUT_NAME
 from ..models.model import Model
 from ..support.files import PathName
@@ -39,11 +39,12 @@ def write_checkpoint(model: Model, prefix: PathName, replaceable: bool = False) 
         inputs = tf.placeholder(tf.float32, [None, *network.input_shape], INPUT_NAME)
         build_network(network, inputs)
         assign_weights(session, variable_names(network), model.weights)
+        tf.add_to_collection(BOUND_MARK, 1)
         with staged_files(prefix, replaceable=replaceable) as stage:
-            sidecar_path(stage).write_text(model.description.to_json(), encoding="utf-8")
             try:
                 # No state file is written, yet Saver refuses a prefix that has its name.
                 state = {"write_state": False, "latest_filename": f"{stage.name}.state"}
                 tf.train.Saver().save(session, str(stage), **state)
             except tf.errors.OpError as error:
                 raise OSError(error.message.rpartition("; ")[2].splitlines()[0]) from error
+            write_sidecar(stage, model.description)

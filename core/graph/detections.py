@@ -22,7 +22,7 @@ class BatchDetections(NamedTuple):
     num_detections: tf.Tensor
 
 
-def network_inputs(images: tf.Tensor, description: Description) -> tuple[tf.Tensor, Placement]:
+def resize_images(images: tf.Tensor, description: Description) -> tuple[tf.Tensor, Placement]:
     """From uint8 RGB `[batch, height, width, 3]` of any size to the network's input."""
     network = description.network
     picture = tf.shape(images, out_type=tf.int64)[2:0:-1]

@@ -8,11 +8,18 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..models.description import INPUT_NAME, Description
+from ..models.graph_def import StoredNode
 from ..models.model import Model
-from ..models.pb_file import DESCRIPTION_ATTRIBUTE, convolution_nodes, keep_ancestors
+from ..models.pb_file import (
+    DESCRIPTION_ATTRIBUTE,
+    STRUCTURE_ATTRIBUTE,
+    convolution_nodes,
+    keep_ancestors,
+    structure_checksum,
+)
 from ..support.arrays import Floats
 from .builder import build_network
-from .detections import final_detections, network_inputs
+from .detections import final_detections, resize_images
 
 
 def _stand_in(getter: Any, name: str, shape: Sequence[int], **options: Any) -> tf.Tensor:
@@ -58,6 +65,9 @@ def heads_graph(model: Model) -> tf.GraphDef:
     frozen.node.extend(built.node)
     keep_ancestors(frozen, (head.name for head in network.heads))
     describe_graph(frozen, replace(model.description, kind="heads"))
+    operations = (node.SerializeToString() for node in frozen.node if node.op != "Const")
+    structure = structure_checksum(StoredNode(memoryview(node)).read() for node in operations)
+    _input_node(frozen).attr[STRUCTURE_ATTRIBUTE].s = structure.encode()
     return frozen
 
 
@@ -96,7 +106,9 @@ def surround(heads: tf.GraphDef, around: tf.Graph, description: Description) -> 
     """Add to `heads`, in place, a graph that was built on `network_stand_ins`."""
     outer = around.as_graph_def()
     stand_ins = {INPUT_NAME, *(head.name for head in description.network.heads)}
+    structure = _input_node(heads).attr[STRUCTURE_ATTRIBUTE].s
     _input_node(heads).CopyFrom(_input_node(outer))
+    _input_node(heads).attr[STRUCTURE_ATTRIBUTE].s = structure
     heads.node.extend(node for node in outer.node if node.name not in stand_ins)
     heads.library.MergeFrom(outer.library)
     describe_graph(heads, replace(description, kind="detections"))
@@ -109,7 +121,7 @@ def add_detections(heads: tf.GraphDef, description: Description) -> None:
         score = tf.placeholder_with_default(description.score, [], "score_threshold")
         iou = tf.placeholder_with_default(description.iou, [], "iou_threshold")
         with tf.name_scope("resize"):
-            canvas, placement = network_inputs(images, description)
+            canvas, placement = resize_images(images, description)
         feature_maps = network_stand_ins(canvas, description)
         with tf.name_scope("select"):
             found = final_detections(feature_maps, description, placement, score, iou)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from ..darknet.layers import Yolo
+from ..darknet.layers import DetectionLayer
 from ..detection.arrays import Array
 from ..detection.boxes import size_iou
 from .arrays import TENSORFLOW
@@ -60,7 +60,9 @@ def flatten_truths(boxes: tf.Tensor, classes: tf.Tensor) -> Truths:
     return Truths(rows[:, 0], tf.gather_nd(boxes, rows), tf.gather_nd(classes, rows))
 
 
-def match_anchors(truths: Truths, heads: Sequence[Yolo], threshold: float) -> list[tf.Tensor]:
+def match_anchors(
+    truths: Truths, heads: Sequence[DetectionLayer], threshold: float
+) -> list[tf.Tensor]:
     """For each head, `[n, its anchors]`: true for a box's best anchor, and all above `threshold`.
 
     Only anchors that some head uses compete, so no box is left without a positive.
@@ -76,7 +78,7 @@ def match_anchors(truths: Truths, heads: Sequence[Yolo], threshold: float) -> li
 
 
 def find_positives(
-    truths: Truths, matches: tf.Tensor, head: Yolo, grid: tf.Tensor, stride: tf.Tensor
+    truths: Truths, matches: tf.Tensor, head: DetectionLayer, grid: tf.Tensor, stride: tf.Tensor
 ) -> Positives:
     """`grid` is the head's columns and rows.
 

@@ -3,9 +3,8 @@
 import zlib
 from collections.abc import Sequence
 
-from ..models.checkpoint_files import read_sidecar
-from ..models.loading import describe_model, load_model
-from ..models.locate import Format, ModelFile
+from ..models.formats import ModelFile
+from ..models.loading import describe_model
 from ..models.model import ModelOptions
 
 _SAMPLE_BYTES = 1 << 20
@@ -24,9 +23,4 @@ def fingerprint(model: ModelFile) -> str:
 
 def stored_names(model: ModelFile, options: ModelOptions) -> Sequence[str] | None:
     """The class names, where they can be had without starting a runtime."""
-    if model.format in (Format.WEIGHTS, Format.CFG):
-        return load_model(model, options).description.names
-    stored = (
-        read_sidecar(model.path) if model.format is Format.CHECKPOINT else describe_model(model)
-    )
-    return options.apply(stored).names if stored else None
+    return describe_model(model, **options._asdict()).names

@@ -11,12 +11,13 @@ import tensorflow.compat.v1 as tf
 
 from ..darknet.cfg import read_cfg
 from ..darknet.network import Network
+from ..darknet.stock import stock_network
 from ..darknet.weights import BatchNorm, ConvWeights
 from ..support.errors import InputError
 from .checkpoint_files import sidecar_path, variable_names
-from .darknet_files import note_stock_reading, stock_for
+from .darknet_files import note_stock_reading, require_known_anchors
 from .description import Description
-from .locate import Format, ModelFile
+from .formats import CHECKPOINT, ModelFile
 from .model import Model, ModelOptions, describe_network
 
 _FIRST_KERNEL = "darknet-53/Conv/weights"
@@ -30,7 +31,7 @@ def open_checkpoint(prefix: Path) -> Iterator[Any]:
         path = prefix
         if re.search(r"[\[*?]", str(prefix)):  # TensorFlow would take the path for a pattern
             path = Path(links, "checkpoint")
-            for part in ModelFile(Format.CHECKPOINT, prefix).files:
+            for part in ModelFile(CHECKPOINT, prefix).files:
                 Path(f"{path}{part.name.removeprefix(prefix.name)}").symlink_to(part.resolve())
         try:
             yield tf.train.NewCheckpointReader(str(path))
@@ -60,7 +61,9 @@ def _undescribed_network(
             prefix,
         )
     classes = max(shapes[f"{outer}{_FIRST_HEAD_BIAS}"][0] // 3 - 5, 1)
-    return stock_for("yolov3", classes, options, prefix)
+    network = stock_network("yolov3").with_classes(classes)
+    require_known_anchors(network, options, prefix)
+    return network
 
 
 def read_checkpoint(prefix: Path, description: Description | None, options: ModelOptions) -> Model:

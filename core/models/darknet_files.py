@@ -7,36 +7,24 @@ from pathlib import Path
 from ..darknet.cfg import read_cfg, read_cfg_text
 from ..darknet.cfg_writer import format_cfg
 from ..darknet.download import is_official
+from ..darknet.identify import Contents, counted_classes, identify_whole
 from ..darknet.network import Network
-from ..darknet.stock import (
-    COCO_CLASSES,
-    OFFICIAL_TINY_MASK,
-    STOCK_MODELS,
-    official_tiny_network,
-    stock_network,
-)
-from ..darknet.weights import (
-    WeightsFile,
-    counted_classes,
-    open_weights,
-    read_weights,
-    recognise,
-    recognise_backbone,
-)
+from ..darknet.stock import COCO_CLASSES, OFFICIAL_TINY_MASK
+from ..darknet.weights import PJREDDIE_VERSION, PYTORCH_VERSION, WeightsFile
 from ..support.errors import InputError
 from ..support.versions import FORMAT_VERSION, check_format_version
 from .description import Description
+from .formats import ModelFile
 from .model import Model, ModelOptions, describe_network
 
 log = logging.getLogger(__name__)
 
 # A cfg that begins so was exported together with the .weights and .names of the same name.
-_EXPORT_MARK = re.compile(r"# yolov3-slim format_version=(\d{1,9}) resize=(\w+)")
+_EXPORT_MARK = re.compile(r"# yolov3-slim format_version=(\d{1,9})")
 
 
-def exported_cfg_text(description: Description) -> str:
-    mark = f"# yolov3-slim format_version={FORMAT_VERSION} resize={description.resize}"
-    return f"{mark}\n{format_cfg(description.network)}"
+def exported_cfg_text(network: Network) -> str:
+    return f"# yolov3-slim format_version={FORMAT_VERSION}\n{format_cfg(network)}"
 
 
 def complete_options(weights: Path, options: ModelOptions) -> ModelOptions:
@@ -47,22 +35,18 @@ def complete_options(weights: Path, options: ModelOptions) -> ModelOptions:
         return options
     check_format_version(int(mark[1]), cfg)
     names = cfg.with_suffix(".names")
-    return options._replace(
-        cfg=cfg,
-        names=options.names or (names if names.is_file() else None),
-        resize=options.resize or mark[2],
-    )
+    return options._replace(cfg=cfg, names=options.names or (names if names.is_file() else None))
 
 
-def stock_for(name: str, classes: int, options: ModelOptions, file: Path) -> Network:
-    """The stock network for weights that come with no cfg, unless its anchors would be a guess."""
-    if options.anchors is None and classes != COCO_CLASSES:
+def require_known_anchors(network: Network, options: ModelOptions, file: Path) -> None:
+    """Weights that come with no cfg are a stock network's, whose anchors suit only COCO."""
+    if options.anchors is None and network.classes != COCO_CLASSES:
         raise InputError(
-            f"fits {name} with {counted_classes(classes)}, but does not hold its anchors, and "
-            "guessed ones give wrong boxes; add the --cfg or the --anchors of its training",
+            f"fits {network.source} with {counted_classes(network.classes)}, but does not hold its "
+            "anchors, and guessed ones give wrong boxes; add the --cfg or the --anchors of its "
+            "training",
             file,
         )
-    return stock_network(name).with_classes(classes)
 
 
 def note_stock_reading(network: Network, options: ModelOptions) -> None:
@@ -72,46 +56,45 @@ def note_stock_reading(network: Network, options: ModelOptions) -> None:
     log.info("note: read as %s with %s, %s and masks %s", network.source, classes, anchors, masks)
 
 
-def _unknown(file: WeightsFile) -> InputError:
-    if backbone := recognise_backbone(file):
-        return InputError(
-            f"holds only the first {backbone[1]} convolutions of {backbone[0]}, so it is cut short "
-            "or a backbone for `yolov3 train`",
-            file.path,
-        )
-    beside = file.path.with_suffix(".cfg")
-    cfg = beside if beside.is_file() else "with its cfg"
-    return InputError(
-        f"its {file.floats:,} floats fit none of {', '.join(STOCK_MODELS)}: it is another model, "
-        f"or cut short; add --cfg {cfg}, or copy it again",
-        file.path,
-    )
+def trained_resize(file: WeightsFile) -> tuple[str, str]:
+    """How the program that wrote this header fits pictures unless told otherwise, and its name."""
+    return {
+        PJREDDIE_VERSION: ("letterbox", "pjreddie's Darknet"),
+        PYTORCH_VERSION: ("letterbox", "a PyTorch port"),
+    }.get(file.version, ("stretch", "AlexeyAB's Darknet"))
 
 
-def network_for(file: WeightsFile, options: ModelOptions) -> Network:
-    if options.cfg is not None:
-        return read_cfg(options.cfg)
-    if is_official(file.path, "yolov3-tiny"):
-        return official_tiny_network()
-    if stock := recognise(file):
-        return stock_for(*stock, options, file.path)
-    raise _unknown(file)
-
-
-def read_darknet_model(path: Path, options: ModelOptions) -> Model:
-    file = open_weights(path)
+def _open(path: Path, options: ModelOptions) -> tuple[Contents, Description]:
     options = complete_options(path, options)
-    network = network_for(file, options)
-    weights = read_weights(file, network)
-    description = options.apply(describe_network(network))
+    contents = identify_whole(path, None if options.cfg is None else read_cfg(options.cfg))
+    if options.cfg is None:
+        require_known_anchors(contents.network, options, path)
+    resize, _ = trained_resize(contents.file)
+    return contents, options.apply(describe_network(contents.network, resize))
+
+
+def describe(file: ModelFile, options: ModelOptions) -> Description:
+    return _open(file.path, options)[1]
+
+
+def load(file: ModelFile, options: ModelOptions) -> Model:
+    contents, description = _open(file.path, options)
+    network, weights = contents.network, contents.read()
 
     # Notes come last, so that a refusal stands alone.
     if all(head.layer.mask != OFFICIAL_TINY_MASK for head in network.heads):
-        if options.cfg is None:
+        if complete_options(file.path, options).cfg is None:
             note_stock_reading(network, options)
-        elif is_official(path, "yolov3-tiny"):
+        elif is_official(file.path, "yolov3-tiny"):
             log.warning(
                 "note: using the cfg as written, but the official tiny weights were trained with "
                 "second mask 1,2,3 and are more accurate with it; leave out --cfg to get that"
             )
-    return Model(description, weights)
+    if options.resize:
+        reason = "as --resize asks"
+    elif stated := network.training.get("letter_box"):
+        reason = f"as letter_box={stated} in the cfg asks"
+    else:
+        version = ".".join(map(str, contents.file.version))
+        reason = f"as in {trained_resize(contents.file)[1]}, whose header ({version}) the file has"
+    return Model(description, weights, reason)

@@ -11,11 +11,10 @@ from ..detection.postprocess import DEFAULT_IOU, DEFAULT_SCORE
 from ..support.errors import InputError
 from ..support.files import PathName
 from ..support.versions import FORMAT_VERSION, check_format_version
+from .formats import KINDS, PRECISIONS
 
 # The key under which a file's own metadata holds the description.
 METADATA_KEY = "yolov3_slim"
-GRAPH_KINDS = ("detections", "heads")
-PRECISIONS = ("float32", "bfloat16", "int8")
 INPUT_NAME = "inputs"
 
 
@@ -38,7 +37,7 @@ class Description:
             raise InputError(f"{len(self.names)} names for {network.classes} classes")
         for name, value, allowed in (
             ("resize", self.resize, RESIZE_MODES),
-            ("kind", self.kind, GRAPH_KINDS),
+            ("kind", self.kind, KINDS),
             ("precision", self.precision, PRECISIONS),
         ):
             if value not in allowed:
@@ -46,6 +45,11 @@ class Description:
 
         if self.kind == "detections":
             self.require_picture_input()
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the file's kernels are the trained ones."""
+        return self.precision == "float32" and not self.tuned
 
     def require_picture_input(self) -> None:
         if (channels := self.network.channels) not in (1, 3):
@@ -55,7 +59,7 @@ class Description:
                 self.network.source,
             )
 
-    def to_json(self) -> str:
+    def to_json(self, **further: object) -> str:
         network = self.network
         last = network.heads[-1].layer
         stored = {
@@ -76,7 +80,8 @@ class Description:
             "heads": [
                 {
                     "name": head.name,
-                    "anchors": head.layer.own_anchors,
+                    "type": head.layer.section,
+                    "anchors": head.anchors,
                     "mask": head.layer.mask,
                     "scale_x_y": head.layer.scale_x_y,
                     "new_coords": head.layer.new_coords,
@@ -84,6 +89,7 @@ class Description:
                 for head in network.heads
             ],
             "cfg": format_cfg(network),
+            **further,
         }
         return json.dumps(stored, ensure_ascii=False)
 
@@ -93,7 +99,7 @@ class Description:
             stored = json.loads(text)
             check_format_version(stored["format_version"], file)
             return cls(
-                parse_cfg(stored["cfg"], f"the cfg inside {file}"),
+                parse_cfg(stored["cfg"], f"the cfg inside {file}", notes=False),
                 tuple(str(name) for name in stored["names"]),
                 stored["resize"],
                 stored["kind"],
@@ -109,7 +115,7 @@ class Description:
 def require_detector(network: Network) -> None:
     if not network.heads:
         raise InputError(
-            "ends with no [yolo] section, so it cannot detect; a classifier or backbone can only "
+            "has no [yolo] or other head, so it cannot detect; a classifier or backbone can only "
             "start `yolov3 train`",
             network.source,
             network.layers[-1].line,

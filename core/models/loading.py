@@ -1,49 +1,60 @@
-"""Any model that still holds its weights, into memory. Only a checkpoint needs TensorFlow."""
+"""The one way from any file to a `Model`, or to its description alone."""
+
+from dataclasses import replace
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from ..support.errors import InputError
-from .checkpoint_files import check_parts, read_sidecar
-from .darknet_files import read_darknet_model
+from ..support.files import PathName
+from .darknet_files import complete_options
 from .description import Description
-from .locate import Format, ModelFile
-from .model import NO_OPTIONS, Model, ModelOptions
-from .onnx_file import read_onnx_description
-from .pb_file import read_pb
-from .tflite_file import read_tflite_description
+from .formats import WEIGHTS, ModelFile
+from .locate import locate
+from .model import NO_OPTIONS, Model, ModelKeywords, ModelOptions
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+ModelSource = PathName | ModelFile | Model
 
 
-def load_model(file: ModelFile, options: ModelOptions = NO_OPTIONS) -> Model:
-    path = file.path
-    match file.format:
-        case Format.WEIGHTS:
-            return read_darknet_model(path, options)
-        case Format.CHECKPOINT:
-            check_parts(path)
-            stored = read_sidecar(path)
-            description = stored and options.apply_to_stored(stored, path)
-            from .checkpoint_reader import read_checkpoint
-
-            return read_checkpoint(path, description, options)
-        case Format.PB | Format.SAVED_MODEL:
-            graph = read_pb(file)
-            options.apply_to_stored(graph.description, path)
-            model = graph.model()
-            return Model(options.apply(model.description), model.weights)
-        case Format.CFG:
-            raise InputError(
-                "a cfg holds no weights; give the .weights file, and this as --cfg", path
-            )
-    raise InputError(
-        f"a finished {file.format.value} cannot be converted; "
-        "start from the .weights, checkpoint or .pb that it was made from",
-        path,
-    )
+def _reader(file: ModelFile) -> Any:
+    return import_module(f".{file.format.reader}", __package__)
 
 
-def describe_model(file: ModelFile) -> Description:
-    """What a frozen or exported model says about itself."""
-    match file.format:
-        case Format.TFLITE:
-            return read_tflite_description(file.path)
-        case Format.ONNX:
-            return read_onnx_description(file.path)
-    return read_pb(file).description
+def find_model(model: ModelSource) -> ModelFile | Model:
+    """Look a path or name up once, for those who go on to use it several times."""
+    return model if isinstance(model, Model) else locate(model)
+
+
+def describe_model(model: ModelSource, **options: "Unpack[ModelKeywords]") -> Description:
+    """What any model says about itself: its network, names, resize mode, kind and precision."""
+    source, given = find_model(model), ModelOptions(**options)
+    if isinstance(source, Model):
+        return given.apply(source.description)
+    description: Description = _reader(source).describe(source, given)
+    return description
+
+
+def load_model(model: ModelSource, options: ModelOptions = NO_OPTIONS) -> Model:
+    source = find_model(model)
+    if isinstance(source, Model):
+        return replace(source, description=options.apply(source.description))
+    if not source.format.holds_weights:
+        raise InputError(
+            f"a finished {source.format.title} cannot be converted; "
+            "start from the .weights, checkpoint or .pb that it was made from",
+            source.path,
+        )
+    loaded: Model = _reader(source).load(source, options)
+    return loaded
+
+
+def model_files(model: ModelSource, options: ModelOptions = NO_OPTIONS) -> list[PathName]:
+    """Every file that goes into the model, and so must not be written over."""
+    source = find_model(model)
+    if isinstance(source, Model):
+        return options.files
+    if source.format is WEIGHTS:
+        options = complete_options(source.path, options)
+    return [*source.files, *options.files]

@@ -1,10 +1,12 @@
 """A model in memory: the form that every file is read into and written from."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from ..darknet.cfg import read_cfg
+from ..darknet.layers import NMS_KINDS
 from ..darknet.network import Network
 from ..darknet.stock import COCO_CLASSES, COCO_NAMES
 from ..darknet.text import AnchorSource, placeholder_names, read_anchors, read_names
@@ -19,21 +21,35 @@ from .description import Description
 class Model:
     description: Description
     weights: Sequence[ConvWeights] = field(repr=False)  # one per convolution, in cfg order
+    resize_reason: str = ""  # where the file did not simply store the mode
+
+
+class ModelKeywords(TypedDict, total=False):
+    """`ModelOptions`, as the public functions take them."""
+
+    cfg: PathName | None
+    names: PathName | Sequence[str] | None
+    anchors: AnchorSource | None
+    size: Size | int | str | None
+    resize: str | None
+    nms: str | None
 
 
 class ModelOptions(NamedTuple):
     """What a user may add to a model's file, or change in it. None leaves the file's own."""
 
     cfg: PathName | None = None
-    names: PathName | None = None
+    names: PathName | Sequence[str] | None = None
     anchors: AnchorSource | None = None
     size: Size | int | str | None = None
     resize: str | None = None
+    nms: str | None = None
 
     @property
     def files(self) -> list[PathName]:
         """Whichever of these may be files, and so must not be written over."""
-        return [str(value) for value in (self.cfg, self.names, self.anchors) if value is not None]
+        given = (self.cfg, self.names, self.anchors)
+        return [value for value in given if isinstance(value, str | os.PathLike)]
 
     def apply(self, description: Description) -> Description:
         network, names = description.network, description.names
@@ -41,8 +57,14 @@ class ModelOptions(NamedTuple):
             network = network.with_anchors(read_anchors(self.anchors))
         if self.size is not None:
             network = network.with_size(Size.parse(self.size))
-        if self.names is not None:
+        if self.nms is not None:
+            if self.nms not in NMS_KINDS:
+                raise InputError(f"nms is {self.nms!r}; expected {' or '.join(NMS_KINDS)}")
+            network = network.with_nms(self.nms)
+        if isinstance(self.names, str | os.PathLike):
             names = read_names(self.names, network.classes)
+        elif self.names is not None:
+            names = _listed_names(self.names)
         return replace(
             description, network=network, names=names, resize=self.resize or description.resize
         )
@@ -53,13 +75,32 @@ class ModelOptions(NamedTuple):
             raise InputError(f"has its own cfg, which differs from {self.cfg}; drop --cfg", file)
         return self.apply(description)
 
+    def apply_to_finished(self, stored: Description, file: PathName) -> Description:
+        """As `apply_to_stored`, for a file that cannot be built again at another size."""
+        description = self.apply_to_stored(stored, file)
+        if (size := description.network.size) != stored.network.size:
+            raise InputError(
+                f"was exported at {stored.network.size} and runs at no other size; "
+                f"export it again with --size {size}",
+                file,
+            )
+        return description
+
 
 NO_OPTIONS = ModelOptions()
 
 
-def describe_network(network: Network) -> Description:
-    """The description of a network that came with no names."""
+def _listed_names(names: Iterable[str]) -> tuple[str, ...]:
+    is_ordered = isinstance(names, Iterable) and not isinstance(names, Set)
+    listed = tuple(names) if is_ordered else (None,)
+    if not all(isinstance(name, str) for name in listed):
+        raise InputError("names must be a file's path, or a list of strings in the model's order")
+    return tuple(map(str, listed))
+
+
+def describe_network(network: Network, resize: str = "letterbox") -> Description:
+    """The description of a network that came with no names. Its cfg may overrule `resize`."""
     is_coco = network.classes == COCO_CLASSES
     names = COCO_NAMES if is_coco else placeholder_names(network.classes)
-    resize = "stretch" if network.training.get("letter_box") == "0" else "letterbox"
-    return Description(network, names, resize)
+    stated = {"0": "stretch", "1": "letterbox"}.get(network.training.get("letter_box", ""))
+    return Description(network, names, stated or resize)

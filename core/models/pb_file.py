@@ -1,6 +1,7 @@
 """Reading a frozen graph or SavedModel without importing TensorFlow."""
 
 import struct
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,11 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..darknet.network import Network
+from ..darknet.layers import LEAKY_SLOPE
+from ..darknet.network import Convolution, Network
 from ..darknet.weights import ConvWeights
 from ..support.errors import InputError
 from .description import INPUT_NAME, METADATA_KEY, Description
+from .formats import SAVED_MODEL, ModelFile
 from .graph_def import (
+    SLOPES_AFTER_A_SUM,
     Graph,
     Node,
     StoredNode,
@@ -22,12 +26,14 @@ from .graph_def import (
     is_whole,
     stored_nodes,
 )
-from .locate import Format, ModelFile
 from .mapped import map_file
-from .model import Model
+from .model import Model, ModelOptions
 
 # TensorFlow and other readers pass over attributes that begin with an underscore.
 DESCRIPTION_ATTRIBUTE = f"_{METADATA_KEY}"
+# A checksum of the network's operations, by which we know that no other tool has changed them.
+STRUCTURE_ATTRIBUTE = f"_{METADATA_KEY}_structure"
+_STRUCTURE_KEYS = ("alpha", "strides", "ksize", "padding")
 CONVOLUTION_OPS = ("Conv2D", "DepthwiseConv2dNative")
 MAX_BYTES = 2**31  # protobuf's own limit
 
@@ -49,36 +55,75 @@ def network_graph(nodes: dict[str, StoredNode], network: Network) -> Graph:
     return graph | {name: node.read() for name, node in nodes.items() if name in needed}
 
 
+def structure_checksum(nodes: Iterable[Node]) -> str:
+    rows = [
+        (node.name, node.op, node.input, *map(node.attr.get, _STRUCTURE_KEYS))
+        for node in nodes
+        if node.op != "Const" and node.name != INPUT_NAME and node.name[:12] != "feature_map_"
+    ]
+    return f"{zlib.crc32(repr(rows).encode()):08x}"
+
+
+def _with_safe_slopes(graph: Graph) -> Graph:
+    """Format version 1 has a single leaky ReLU after a sum. See `SLOPES_AFTER_A_SUM`."""
+    safe: Graph = {}
+    for name, node in graph.items():
+        is_darknets = node.op == "LeakyRelu" and np.isclose(node.attr["alpha"], LEAKY_SLOPE)
+        if is_darknets and graph[node.input[0]].op == "AddV2":
+            first, second = ({**node.attr, "alpha": slope} for slope in SLOPES_AFTER_A_SUM)
+            safe[f"{name}/first"] = replace(node, name=f"{name}/first", attr=first)
+            node = replace(node, input=(f"{name}/first",), attr=second)
+        safe[name] = node
+    return safe
+
+
+class ChangedGraph(InputError):
+    """The weights cannot be had from this graph, though it may still run."""
+
+
 @dataclass(frozen=True, eq=False)
 class PbFile:
     path: Path
     description: Description
     heads: Graph
+    is_as_written: bool = True
 
     def model(self) -> Model:
         """The weights as the file has them, with batch norm folded."""
         description = self.description
-        if description.tuned or description.precision != "float32":
+        if not description.is_plain:
             raise InputError(
                 "a tuned or reduced-precision graph no longer holds the original weights; "
                 "start from the checkpoint or .weights that it was made from",
                 self.path,
             )
         network = description.network.without_batch_norm()
-        graph, weights = self.heads, []
+        changed = ChangedGraph("another tool has changed this graph; freeze again", self.path)
+        nodes = layer_nodes(self.heads.values(), network)
+        if nodes is None or not self.is_as_written:
+            raise changed
         try:
-            for conv, (parts, bias) in zip(
-                network.convolutions, convolution_nodes(graph.values()), strict=True
-            ):
-                shape = (*conv.kernel_shape[:3], -1)
-                groups = [constant_input(graph, part).reshape(shape) for part in parts]
-                kernel = np.concatenate(groups, axis=-1).reshape(conv.kernel_shape)
-                weights.append(ConvWeights(kernel, constant_input(graph, bias).copy()))
+            weights = [
+                self._weights(conv, nodes.get(conv.position)) for conv in network.convolutions
+            ]
         except (ValueError, KeyError):
-            raise InputError(
-                "another tool has changed this graph; freeze again", self.path
-            ) from None
+            raise changed from None
         return Model(replace(description, network=network, kind="heads"), weights)
+
+    def _weights(self, conv: Convolution, nodes: tuple[Sequence[Node], Node] | None) -> ConvWeights:
+        shape = conv.kernel_shape
+        if nodes is None:  # no head depends on this layer, so the graph has left it out
+            return ConvWeights(np.zeros(shape, np.float32), np.ones(shape[3], np.float32))
+        groups = [constant_input(self.heads, part).reshape(*shape[:3], -1) for part in nodes[0]]
+        kernel = groups[0] if len(groups) == 1 else np.concatenate(groups, axis=-1)
+        return ConvWeights(kernel.reshape(shape), constant_input(self.heads, nodes[1]).copy())
+
+
+def layer_nodes(nodes: Iterable[Any], network: Network) -> dict[int, Any] | None:
+    """`convolution_nodes` by their layers' positions. None if they are not this network's."""
+    needed, found = network.needed_layers, convolution_nodes(nodes)
+    positions = [conv.position for conv in network.convolutions if conv.position in needed]
+    return dict(zip(positions, found, strict=True)) if len(positions) == len(found) else None
 
 
 def convolution_nodes(nodes: Iterable[Any]) -> list[tuple[Sequence[Any], Any]]:
@@ -94,11 +139,11 @@ def convolution_nodes(nodes: Iterable[Any]) -> list[tuple[Sequence[Any], Any]]:
     return layers
 
 
-def _graph_def(file: ModelFile) -> memoryview:
+def graph_def_bytes(file: ModelFile) -> memoryview:
     if file.path.stat().st_size >= MAX_BYTES:
-        raise InputError(f"larger than the 2 GB that a {file.format.value} can be", file.path)
+        raise InputError(f"larger than the 2 GB that a {file.format.title} can be", file.path)
     content = map_file(file.path)
-    if file.format is Format.SAVED_MODEL:
+    if file.format is SAVED_MODEL:
         meta_graph = fields(content)[2][0]
         content = fields(meta_graph)[2][0]
     return content
@@ -106,7 +151,7 @@ def _graph_def(file: ModelFile) -> memoryview:
 
 def read_pb(file: ModelFile) -> PbFile:
     try:
-        nodes = stored_nodes(graph_def := _graph_def(file))
+        nodes = stored_nodes(graph_def := graph_def_bytes(file))
         stored = INPUT_NAME in nodes and nodes[INPUT_NAME].attribute(DESCRIPTION_ATTRIBUTE)
         if not stored:
             raise InputError(
@@ -117,8 +162,22 @@ def read_pb(file: ModelFile) -> PbFile:
         if not is_whole(graph_def):
             raise ValueError
         description = Description.from_json(stored, file.path)
-        return PbFile(file.path, description, network_graph(nodes, description.network))
+        heads = network_graph(nodes, description.network)
+        structure = nodes[INPUT_NAME].attribute(STRUCTURE_ATTRIBUTE)
+        is_as_written = not structure or structure == structure_checksum(heads.values())
+        return PbFile(file.path, description, _with_safe_slopes(heads), is_as_written)
     except (ValueError, LookupError, TypeError, OverflowError, struct.error):
         raise InputError(
-            f"is cut short, or no {file.format.value}; make or copy it again", file.path
+            f"is cut short, or no {file.format.title}; make or copy it again", file.path
         ) from None
+
+
+def describe(file: ModelFile, options: ModelOptions) -> Description:
+    return options.apply_to_stored(read_pb(file).description, file.path)
+
+
+def load(file: ModelFile, options: ModelOptions) -> Model:
+    stored = read_pb(file)
+    options.apply_to_stored(stored.description, file.path)
+    model = stored.model()
+    return replace(model, description=options.apply(model.description))

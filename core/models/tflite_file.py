@@ -8,7 +8,9 @@ from pathlib import Path
 
 from ..support.errors import InputError
 from .description import METADATA_KEY, Description
+from .formats import ModelFile
 from .mapped import map_file, undescribed
+from .model import ModelOptions
 
 FILE_IDENTIFIER = b"TFL3"
 # Field numbers in the schema's tables Model, Metadata and Buffer.
@@ -48,7 +50,7 @@ class _FlatBuffer:
         return bytes(self._content[span.start : span.stop])
 
 
-def read_tflite_description(path: Path) -> Description:
+def _stored_description(path: Path) -> Description:
     content = map_file(path)
     file = _FlatBuffer(content)
     try:
@@ -63,3 +65,7 @@ def read_tflite_description(path: Path) -> Description:
     except (struct.error, IndexError):
         raise InputError("is cut short, or no LiteRT model; make or copy it again", path) from None
     raise undescribed(path)
+
+
+def describe(file: ModelFile, options: ModelOptions) -> Description:
+    return options.apply_to_finished(_stored_description(file.path), file.path)

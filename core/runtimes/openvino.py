@@ -1,64 +1,53 @@
 """Running a frozen graph, or an exported file, in OpenVINO."""
 
-from pathlib import Path
 from typing import Any
 
-from ..models.description import Description
-from ..models.graph_def import Graph
+from ..models.formats import ModelFile
 from ..support.arrays import Floats
-from ..support.errors import InputError
+from ..support.errors import CannotRun
+from .base import Engine, Request
 from .openvino_graph import to_openvino
 from .openvino_import import openvino
 from .rewrites import tune as rewrites
-from .sharing import SharingRuntime
 
 
-class _Compiled:
-    def __init__(self, model: Any, config: dict[str, Any]) -> None:
-        self._model = openvino.Core().compile_model(model, "CPU", config)
-        self._idle: list[Any] = []
+def _model(request: Request, core: Any) -> Any:
+    source, network = request.source, request.description.network
+    outputs = [head.name for head in network.heads]
+    if isinstance(source, ModelFile) and not source.format.holds_weights:
+        stored = core.read_model(source.path)
+        stored.reshape([1, *network.input_shape])
+        return openvino.Model(list(map(stored.output, outputs)), stored.get_parameters())
+    graph = request.graph()
+    if request.tune:
+        graph = rewrites.tune(graph, network, rewrites.OPENVINO)
+    return to_openvino(graph, outputs)
 
-    def __call__(self, picture: Floats) -> list[Floats]:
+
+def load(request: Request) -> Engine:
+    core, is_rounded = openvino.Core(), request.description.precision == "bfloat16"
+    path = request.source.path if isinstance(request.source, ModelFile) else None
+    if is_rounded and "BF16" not in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        raise CannotRun("OpenVINO cannot run bfloat16 on this processor; use float32", path)
+    config = {
+        # Left alone, OpenVINO would drop to bfloat16 wherever the processor has it.
+        "INFERENCE_PRECISION_HINT": "bf16" if is_rounded else "f32",
+        "INFERENCE_NUM_THREADS": request.threads or 0,
+        "NUM_STREAMS": request.side_by_side,
+    }
+    try:
+        compiled = core.compile_model(_model(request, core), "CPU", config)
+    except RuntimeError:
+        raise CannotRun("OpenVINO cannot run this file; choose another runtime", path) from None
+    idle: list[Any] = []
+
+    def run(batch: Floats) -> list[Floats]:
         try:
-            request = self._idle.pop()
+            inference = idle.pop()
         except IndexError:
-            request = self._model.create_infer_request()
-        maps = list(request.infer([picture], share_inputs=True).values())
-        self._idle.append(request)
+            inference = compiled.create_infer_request()
+        maps = list(inference.infer([batch], share_inputs=True).values())
+        idle.append(inference)
         return maps
 
-
-class OpenVinoRuntime(SharingRuntime):
-    def __init__(self, model: Any, description: Description, threads: int | None) -> None:
-        config = {
-            # Left alone, OpenVINO would drop to bfloat16 wherever the processor has it.
-            "INFERENCE_PRECISION_HINT": "bf16" if description.precision == "bfloat16" else "f32",
-            "INFERENCE_NUM_THREADS": threads or 0,
-        }
-        super().__init__(
-            lambda: _Compiled(model, config),
-            lambda: _Compiled(model, config | {"NUM_STREAMS": 2}),
-            threads,
-        )
-
-    @classmethod
-    def from_graph(
-        cls, graph: Graph, description: Description, threads: int | None, tune: bool
-    ) -> "OpenVinoRuntime":
-        network = description.network
-        if tune:
-            graph = rewrites.tune(graph, network, rewrites.OPENVINO)
-        return cls(to_openvino(graph, [head.name for head in network.heads]), description, threads)
-
-    @classmethod
-    def from_file(
-        cls, path: Path, description: Description, threads: int | None
-    ) -> "OpenVinoRuntime":
-        """From an exported .onnx or .tflite file of kind `heads`."""
-        try:
-            stored = openvino.Core().read_model(path)
-            stored.reshape([1, *description.network.input_shape])
-            outputs = [stored.output(head.name) for head in description.network.heads]
-            return cls(openvino.Model(outputs, stored.get_parameters()), description, threads)
-        except RuntimeError:
-            raise InputError("OpenVINO cannot run this file; drop --runtime", path) from None
+    return run

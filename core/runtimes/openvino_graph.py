@@ -10,7 +10,7 @@ import numpy as np
 
 from ..models.description import INPUT_NAME
 from ..models.graph_def import Graph, Node, constant_input
-from ..support.errors import InputError
+from ..support.errors import CannotRun
 from .openvino_import import openvino
 
 ops = openvino.opset13
@@ -20,6 +20,8 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Identity": lambda x: x,
     "Cast": lambda x: x,  # the precision is chosen when the model is compiled
     "Relu": ops.relu,
+    "Relu6": lambda x: ops.clamp(x, 0, 6),
+    "Elu": lambda x: ops.elu(x, 1),
     "Sigmoid": ops.sigmoid,
     "Softplus": ops.softplus,
     "Tanh": ops.tanh,
@@ -74,18 +76,24 @@ class _Translation:
 
     def _either(self, names: Sequence[str]) -> tuple[dict[str, Any], list[Any], Sequence[int]]:
         """For an operation that takes both: where its result goes, its operands, and their axes."""
-        if all(name in self._nchw and name not in self._own for name in names):
-            return self._nchw, [self._nchw[name] for name in names], _TO_NCHW
+        # A constant operand is a number, which suits both.
+        maps = [name for name in names if name not in self.graph or self.graph[name].op != "Const"]
+        if all(name in self._nchw and name not in self._own for name in maps):
+            tensors = [self._nchw[name] if name in maps else self.own(name) for name in names]
+            return self._nchw, tensors, _TO_NCHW
         tensors = [self.own(name) for name in names]
         return self._own, tensors, range(len(tensors[0].shape))
 
     def _convolution(self, node: Node) -> None:
         source, kernel = node.input[0], self._value(node)
-        strides = node.attr["strides"][1:3]
+        strides, gaps = node.attr["strides"][1:3], node.attr.get("dilations", (1,) * 4)[1:3]
         auto_pad, before, after = _AUTO_PAD[node.attr["padding"]], [0, 0], [0, 0]
         if auto_pad == "valid" and (pad := self.graph.get(source)) and pad.op == "Pad":
             before, after = self._value(pad)[1:3].T.tolist()
             auto_pad, source = "explicit", pad.input[0]
+        elif (spread := self.graph.get(source)) and spread.op == "SpaceToBatchND":
+            # TensorFlow's way to dilate a depthwise convolution, which OpenVINO does itself.
+            auto_pad, gaps, source = "same_upper", self._value(spread).tolist(), spread.input[0]
         if node.op == "DepthwiseConv2dNative":
             weights = _constant(kernel.transpose(2, 3, 0, 1)[:, :, None])
             convolve = ops.group_convolution
@@ -96,7 +104,7 @@ class _Translation:
         else:
             weights, convolve = _constant(_filters_first(kernel)), ops.convolution
         self._nchw[node.name] = convolve(
-            self.nchw(source), weights, strides, before, after, [1, 1], auto_pad
+            self.nchw(source), weights, strides, before, after, gaps, auto_pad
         )
 
     def _value(self, node: Node, position: int = 1) -> np.ndarray:
@@ -141,13 +149,19 @@ class _Translation:
             case op if op in _ELEMENTWISE:
                 result = _ELEMENTWISE[op](*tensors)
             case op:
-                raise InputError(f"OpenVINO cannot be given this graph's {op}; freeze it again")
+                raise CannotRun(f"OpenVINO cannot be given this graph's {op}; freeze it again")
         results[node.name] = result
 
     def add(self, node: Node) -> None:
         name, own = node.name, self._own
         match node.op:
-            case "Const":
+            case "BatchToSpaceND":
+                self._nchw[name] = self._nchw[node.input[0]]
+            case "SpaceToDepth" | "DepthToSpace":
+                shuffle = ops.space_to_depth if node.op == "SpaceToDepth" else ops.depth_to_space
+                source = self.nchw(node.input[0])
+                self._nchw[name] = shuffle(source, "blocks_first", node.attr["block_size"])
+            case "Const" | "SpaceToBatchND":
                 pass  # each user takes it in the form that it needs
             case "Placeholder":
                 own[name] = ops.parameter([1, *node.attr["shape"][1:]], np.float32, name)

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from ..graph.devices import has_gpu, note_unusable_gpu, session_config, set_up_devices
 from ..graph.nodes import to_graph_def
-from ..models.description import INPUT_NAME, Description
+from ..models.description import INPUT_NAME
 from ..models.graph_def import Graph, Node
 from ..support.arrays import Floats
-from ..support.errors import InputError
-from .batches import picture_by_picture
+from ..support.errors import CannotRun
+from .base import Engine, Request
 from .rewrites import tune as rewrites
 
 
@@ -58,38 +59,35 @@ def _into_variables(graph: Graph) -> tuple[list[Node], dict[str, Floats]]:
     return nodes, values
 
 
-class TensorFlowRuntime:
-    def __init__(
-        self, graph: Graph, description: Description, threads: int | None, tune: bool
-    ) -> None:
-        network, self._precision = description.network, description.precision
-        on_gpu = bool(tf.config.get_visible_devices("GPU"))
-        config = tf.ConfigProto() if on_gpu else _processor_config()
-        config.intra_op_parallelism_threads = threads or 0
-        self._one_picture = tune and not on_gpu and _has_onednn(config)
-        if self._one_picture:
-            graph = rewrites.tune(graph, network, rewrites.TENSORFLOW)
-            attr = {"dtype": np.dtype(np.float32), "shape": [1, *network.input_shape]}
-            graph[INPUT_NAME] = replace(graph[INPUT_NAME], attr=attr)
-        nodes, kernels = _into_variables(graph)
-        with tf.Graph().as_default() as imported:
-            tf.import_graph_def(to_graph_def(nodes), name="")
-        self._session = tf.Session(graph=imported, config=config)
-        if kernels:
-            feeds = {f"{name}/fed:0": value for name, value in kernels.items()}
-            self._session.run([f"{name}/assign" for name in kernels], feeds)
-        outputs = [f"{head.name}:0" for head in network.heads]
-        self._run = self._session.make_callable(outputs, [f"{INPUT_NAME}:0"])
+def load(request: Request) -> Engine:
+    graph, network = request.graph(), request.description.network
+    set_up_devices(request.threads)
+    note_unusable_gpu()
+    config = session_config(request.threads)
+    if not has_gpu():
+        config.MergeFrom(_processor_config())
+    if request.tune and not has_gpu() and _has_onednn(config):
+        graph = rewrites.tune(graph, network, rewrites.TENSORFLOW)
+        attr = {"dtype": np.dtype(np.float32), "shape": [1, *network.input_shape]}
+        graph[INPUT_NAME] = replace(graph[INPUT_NAME], attr=attr)
+    nodes, kernels = _into_variables(graph)
+    with tf.Graph().as_default() as imported:
+        tf.import_graph_def(to_graph_def(nodes), name="")
+    session = tf.Session(graph=imported, config=config)
+    if kernels:
+        feeds = {f"{name}/fed:0": value for name, value in kernels.items()}
+        session.run([f"{name}/assign" for name in kernels], feeds)
+    call = session.make_callable([f"{head.name}:0" for head in network.heads], [f"{INPUT_NAME}:0"])
+    is_rounded = request.description.precision == "bfloat16"
 
-    def run(self, batch: Floats) -> list[Floats]:
+    def run(batch: Floats) -> list[Floats]:
         try:
-            return picture_by_picture(self._run, batch) if self._one_picture else self._run(batch)
+            return list(call(batch))
         except tf.errors.AbortedError:  # oneDNN has no kernel for it
-            if self._precision != "bfloat16":
+            if not is_rounded:
                 raise
-            raise InputError(
+            raise CannotRun(
                 "TensorFlow cannot run bfloat16 on this processor; use a float32 export"
             ) from None
 
-    def close(self) -> None:
-        self._session.close()
+    return run

@@ -14,11 +14,25 @@ class InputError(Exception):
         super().__init__(f"{place}: {problem}" if file else problem)
 
 
+class CannotRun(InputError):
+    """This runtime cannot run the model, though another may."""
+
+
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
     """Refuse at once, with the install command, unless these optional modules are installed."""
     for module in modules:
-        if importlib.util.find_spec(module) is None:
+        if not is_installed(module):
             raise InputError(
                 f"{purpose} needs the package {module}; "
                 f'in your yolov3-slim clone, run: pip install ".[{extra}]"'
             )
+
+
+def is_installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None
+
+
+def require_tensorflow(purpose: str) -> None:
+    """The small install leaves it out."""
+    if not is_installed("tensorflow"):
+        raise InputError(f"{purpose} needs TensorFlow; in your clone, run: pip install .")

@@ -3,7 +3,7 @@
 from .errors import InputError
 from .files import PathName
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def check_format_version(version: int, file: PathName, newest: int = FORMAT_VERSION) -> None:

@@ -11,35 +11,25 @@ import numpy as np
 
 from ..darknet import layers
 from ..darknet.cfg import read_cfg
-from ..darknet.download import is_official
+from ..darknet.identify import identify
 from ..darknet.network import Convolution, Network
 from ..darknet.stock import (
     COCO_ANCHORS,
     COCO_CLASSES,
     STOCK_MODELS,
     TINY_ANCHORS,
-    official_tiny_network,
     stock_name,
     stock_network,
 )
 from ..darknet.text import format_anchors, placeholder_names, read_anchors
-from ..darknet.weights import (
-    BatchNorm,
-    ConvWeights,
-    WeightsFile,
-    fitting_classes,
-    leading_convolutions,
-    open_weights,
-    read_convolutions,
-    recognise,
-)
+from ..darknet.weights import BatchNorm, ConvWeights
 from ..datasets.anchors import box_sizes, fit_anchors, mean_best_iou
 from ..datasets.record import Dataset
-from ..models.checkpoint_files import BACKBONE_CONVOLUTIONS
-from ..models.darknet_files import complete_options
+from ..models.darknet_files import complete_options, trained_resize
 from ..models.description import Description, require_detector
+from ..models.formats import WEIGHTS
 from ..models.loading import load_model
-from ..models.locate import Format, locate
+from ..models.locate import locate
 from ..models.model import Model, ModelOptions, describe_network
 from ..support.errors import InputError
 from ..support.files import PathName
@@ -47,7 +37,6 @@ from ..support.size import Size
 
 log = logging.getLogger(__name__)
 
-_IMAGENET_FLOATS = (1024 + 1) * 1000  # the classifier that ends darknet53.weights
 _FIRST_OBJECTNESS = 0.01
 
 
@@ -69,31 +58,6 @@ def _network_named(cfg: PathName) -> Network:
     return stock_network(str(cfg).lower()) if is_stock else read_cfg(cfg)
 
 
-def _layout(file: WeightsFile, cfg: Network | None) -> tuple[Network, int]:
-    """The network whose first convolutions the file holds, and how many."""
-    if cfg and (classes := fitting_classes(cfg, file.floats)):
-        return cfg.with_classes(classes), len(cfg.convolutions)
-    if stock := recognise(file):
-        network = stock_network(stock[0]).with_classes(stock[1])
-        if is_official(file.path, "yolov3-tiny"):
-            network = official_tiny_network()
-        return network, len(network.convolutions)
-    candidates = [*([cfg] if cfg else []), *map(stock_network, STOCK_MODELS)]
-    for network in candidates:
-        for variant in (network, network.with_classes(COCO_CLASSES)):
-            if held := leading_convolutions(file, variant):
-                return variant, held
-    yolov3, backbone = stock_network("yolov3"), file.floats - _IMAGENET_FLOATS
-    if leading_convolutions(file._replace(floats=backbone), yolov3) == BACKBONE_CONVOLUTIONS:
-        return yolov3, BACKBONE_CONVOLUTIONS
-    raise InputError(
-        f"its {file.floats:,} floats are no whole layers of "
-        f"{', '.join(network.source for network in candidates)}: it is another model, or cut "
-        "short; give its own --cfg, or copy it again",
-        file.path,
-    )
-
-
 def open_source(weights: PathName | None, options: ModelOptions) -> Source:
     if weights is None:
         if options.cfg is None:
@@ -103,18 +67,18 @@ def open_source(weights: PathName | None, options: ModelOptions) -> Source:
             )
         return Source(describe_network(_network_named(options.cfg)))
     file = locate(weights)
-    if file.format is not Format.WEIGHTS:
+    if file.format is not WEIGHTS:
         model = load_model(file, ModelOptions(cfg=options.cfg))
         description = replace(model.description, kind="heads", precision="float32", tuned=False)
         return Source(description, description.network.convolutions, model.weights)
-    stored, beside = open_weights(file.path), complete_options(file.path, ModelOptions(options.cfg))
+    beside = complete_options(file.path, ModelOptions(options.cfg))
     cfg = _network_named(beside.cfg) if beside.cfg else None
     if cfg:
         require_detector(cfg)
-    layout, held = _layout(stored, cfg)
-    description = beside.apply(describe_network(cfg or layout))
-    convolutions = layout.convolutions[:held]
-    return Source(description, convolutions, read_convolutions(stored, convolutions))
+    contents = identify(file.path, cfg)
+    resize, _ = trained_resize(contents.file)
+    description = beside.apply(describe_network(cfg or contents.network, resize))
+    return Source(description, contents.network.convolutions[: contents.held], contents.read())
 
 
 def _head_after(network: Network, conv: Convolution) -> layers.Yolo | None:

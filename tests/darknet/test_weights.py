@@ -10,9 +10,10 @@ import pytest
 
 from core.darknet import download
 from core.darknet.cfg import parse_cfg
+from core.darknet.identify import identify, read_weights
 from core.darknet.stock import COCO_NAMES, STOCK_MODELS, TINY_ANCHORS, stock_network
-from core.darknet.weights import open_weights, read_weights, recognise, write_weights
-from core.models.darknet_files import read_darknet_model
+from core.darknet.weights import open_weights, write_weights
+from core.models.loading import load_model
 from core.models.model import ModelOptions
 from core.support.errors import InputError
 
@@ -32,7 +33,7 @@ def zeros_file(path, floats):
 def test_layout_by_hand(tmp_path, header):
     (tmp_path / "m").write_bytes(header + FLOATS)
     file = open_weights(tmp_path / "m")
-    (conv,) = read_weights(file, TWO_FILTERS)
+    (conv,) = read_weights(tmp_path / "m", TWO_FILTERS)
     assert file.images_seen == 64
     assert np.concatenate([conv.bias, *conv.batch_norm]).tolist() == list(range(8))
     row, column, channel, output = 1, 0, 2, 1
@@ -63,14 +64,14 @@ def test_layout_by_hand(tmp_path, header):
 def test_bad_files(tmp_path, content, phrase):
     (tmp_path / "m").write_bytes(content)
     with pytest.raises(InputError, match=phrase):
-        read_weights(open_weights(tmp_path / "m"), TWO_FILTERS)
+        read_weights(tmp_path / "m", TWO_FILTERS)
 
 
 def test_an_unfinished_download_of_the_right_length(small_files, tmp_path):
     content = small_files[0].read_bytes()
     (tmp_path / "m").write_bytes(content[:20_000].ljust(len(content), b"\0"))
     with pytest.raises(InputError, match="nothing but zeros"):
-        read_darknet_model(tmp_path / "m", ModelOptions(cfg=small_files[1]))
+        load_model(tmp_path / "m", ModelOptions(cfg=small_files[1]))
 
 
 def test_damaged_files_are_refused_or_finite(tmp_path):
@@ -81,7 +82,7 @@ def test_damaged_files_are_refused_or_finite(tmp_path):
         content[rng.integers(0, len(content), 3)] = rng.choice([0, 1, 127, 128, 255], 3)
         (tmp_path / "m").write_bytes(content[: rng.choice([148, rng.integers(148)])].tobytes())
         try:
-            (conv,) = read_weights(open_weights(tmp_path / "m"), TWO_FILTERS)
+            (conv,) = read_weights(tmp_path / "m", TWO_FILTERS)
         except InputError:
             continue
         accepted += 1
@@ -100,33 +101,32 @@ def test_damaged_files_are_refused_or_finite(tmp_path):
 def test_the_size_tells_model_and_classes(tmp_path, name, floats, per_class):
     for classes in (1, 3, 80, 601):
         path = zeros_file(tmp_path / "m", floats + (classes - 80) * per_class)
-        assert recognise(open_weights(path)) == (name, classes)
+        network = identify(path).network
+        assert (network.source, network.classes) == (name, classes)
 
 
 def test_other_class_counts_need_anchors(tmp_path):
     path = zeros_file(tmp_path / "m.weights", 8_858_734 - 77 * 2310)
     with pytest.raises(InputError, match="fits yolov3-tiny with 3 classes; the cfg has 80"):
-        read_weights(open_weights(path), stock_network("yolov3-tiny"))
+        read_weights(path, stock_network("yolov3-tiny"))
     with pytest.raises(InputError, match="--cfg or the --anchors"):
-        read_darknet_model(path, ModelOptions())
+        load_model(path, ModelOptions())
     with pytest.raises(InputError, match="takes 6 pairs"):
-        read_darknet_model(path, ModelOptions(anchors="30,40"))
-    model = read_darknet_model(path, ModelOptions(anchors=range(20, 32)))
+        load_model(path, ModelOptions(anchors="30,40"))
+    model = load_model(path, ModelOptions(anchors=range(20, 32)))
     assert model.description.network.heads[0].layer.own_anchors == ((26, 27), (28, 29), (30, 31))
     assert model.description.names == ("class_0", "class_1", "class_2")
 
 
 def test_80_classes_mean_coco_and_only_the_official_tiny_changes_its_mask(tmp_path):
-    description = read_darknet_model(
-        zeros_file(tmp_path / "m", 8_858_734), ModelOptions()
-    ).description
+    description = load_model(zeros_file(tmp_path / "m", 8_858_734), ModelOptions()).description
     assert description.names == COCO_NAMES
     assert description.network.heads[1].layer.own_anchors == TINY_ANCHORS[:3]
 
 
 def test_the_official_tiny_mask(shared, caplog):
     def second_mask(**options):
-        model = read_darknet_model(shared / "models/yolov3-tiny.weights", ModelOptions(**options))
+        model = load_model(shared / "models/yolov3-tiny.weights", ModelOptions(**options))
         return model.description.network.heads[1].layer.mask
 
     assert second_mask() == (1, 2, 3)
@@ -135,9 +135,40 @@ def test_the_official_tiny_mask(shared, caplog):
     assert "1,2,3" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("header", "key", "resize", "reason"),
+    [
+        (struct.pack("<3iq", 0, 2, 5, 64), "", "stretch", "AlexeyAB"),
+        (struct.pack("<4i", 0, 1, 0, 64), "", "stretch", "AlexeyAB"),
+        (struct.pack("<3iq", 0, 2, 5, 64), "letter_box=1", "letterbox", "letter_box=1"),
+        (struct.pack("<3iq", 0, 2, 5, 64), "Letter_Box = 1.0 # yes", "letterbox", "letter_box=1"),
+        (struct.pack("<3iq", 0, 2, 0, 64), "", "letterbox", "pjreddie"),
+        (struct.pack("<3iq", 0, 2, 0, 64), "letter_box=0", "stretch", "letter_box=0"),
+        (struct.pack("<5i", 0, 0, 0, 64, 0), "", "letterbox", "PyTorch"),
+        (struct.pack("<4i", 0, 0, 0, 64), "", "letterbox", "PyTorch"),
+    ],
+)
+def test_the_header_and_the_cfg_tell_the_resize_mode(
+    small_model, small_files, tmp_path, header, key, resize, reason
+):
+    (tmp_path / "m").write_bytes(header + small_files[0].read_bytes()[20:])
+    (tmp_path / "cfg").write_text(small_files[1].read_text().replace("[net]", f"[net]\n{key}"))
+    model = load_model(tmp_path / "m", ModelOptions(cfg=tmp_path / "cfg"))
+    assert model.description.resize == resize
+    assert reason in model.resize_reason
+    assert np.array_equal(model.weights[0].bias, small_model.weights[0].bias)
+    given = load_model(tmp_path / "m", ModelOptions(cfg=tmp_path / "cfg", resize="stretch"))
+    assert given.description.resize == "stretch"
+
+
+def test_a_short_header_before_a_first_float_of_zero(tmp_path):
+    (tmp_path / "m").write_bytes(struct.pack("<4i", 0, 0, 0, 64) + FLOATS)
+    assert read_weights(tmp_path / "m", TWO_FILTERS)[0].bias.tolist() == [0, 1]
+
+
 def test_a_backbone_is_named(tmp_path):
     with pytest.raises(InputError, match="first 52 convolutions of yolov3"):
-        read_darknet_model(zeros_file(tmp_path / "m", 40_620_640), ModelOptions())
+        load_model(zeros_file(tmp_path / "m", 40_620_640), ModelOptions())
 
 
 PAYLOAD = HEADER + FLOATS

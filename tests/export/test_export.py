@@ -8,23 +8,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow.compat.v1 as tf
 from PIL import Image
 
-from core import Detector, InputError
-from core.cli import export as command
+from core import Detector, InputError, export_model
 from core.darknet.cfg import read_cfg
-from core.evaluation.drift import Drift
-from core.export.comparison import Comparison
-from core.export.plan import Plan, choose_format
-from core.export.write import MOST_PICTURES, export_model, spread_out
+from core.export.options import choose_format
+from core.export.write import MOST_PICTURES, spread_out
 from core.graph.checkpoint import write_checkpoint
+from core.models.formats import ONNX, TFLITE, ModelFile
 from core.models.loading import describe_model
-from core.models.locate import Format, ModelFile, locate
-from core.runtimes import sharing
+from core.models.locate import locate
 from tests.exports import assert_same_records, export
 from tests.helpers import assert_refused, cfg_text, picture, seeded_model, yolov3
 
-FORMATS = {"m.tflite": Format.TFLITE, "m.onnx": Format.ONNX}
+FORMATS = {"m.tflite": TFLITE, "m.onnx": ONNX}
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +57,7 @@ def contents(folder):
     ],
 )
 def test_the_format_follows_the_name(output, wanted, chosen):
-    assert choose_format(output, wanted) == chosen
+    assert choose_format(output, wanted).name == chosen
 
 
 @pytest.mark.parametrize(
@@ -132,7 +130,7 @@ def test_a_rewritten_graph_is_passed_on_as_it_is(small_pb, tmp_path, flag, name)
 @pytest.mark.parametrize("own", ["m.cfg", "m.names"])
 def test_a_users_file_beside_the_weights_is_kept(small_pb, tmp_path, own):
     (tmp_path / own).write_text("mine")
-    with pytest.raises(InputError, match=f"{own}: the export would replace"):
+    with pytest.raises(InputError, match=rf"{own}: exists.*--overwrite"):
         export(small_pb, tmp_path / "m.weights")
     assert contents(tmp_path) == {tmp_path / own: b"mine"}
 
@@ -158,7 +156,7 @@ def test_the_cfg_that_a_model_finds_by_itself_is_an_input(small_pb, tmp_path):
 @pytest.mark.parametrize("own", ["notes.txt", "saved_model.pb"])
 def test_a_saved_model_stays_out_of_other_folders(small_pb, tmp_path, own):
     (tmp_path / own).write_text("mine")
-    with pytest.raises(InputError, match="a folder of its own"):
+    with pytest.raises(InputError, match=r"a folder of its own|--overwrite"):
         export(small_pb, tmp_path, "--format", "savedmodel")
     assert contents(tmp_path) == {tmp_path / own: b"mine"}
 
@@ -187,52 +185,56 @@ def test_a_cut_picture_is_named_and_leaves_nothing(small_pb, photos, tmp_path, n
 def test_names_that_a_names_file_would_change(small_model, tmp_path):
     description = replace(small_model.description, names=("a", "b\nc", "d"))
     with pytest.raises(InputError, match="--names"):
-        export_model(
-            replace(small_model, description=description), tmp_path / "m.weights", Plan("darknet")
-        )
+        export_model(replace(small_model, description=description), tmp_path / "m.weights")
     assert not list(tmp_path.iterdir())
 
 
 def test_notes_on_what_other_darknets_would_get_wrong(tmp_path, caplog):
-    export_model(seeded_model(cfg_text("every_layer")), tmp_path / "a.weights", Plan("darknet"))
+    export_model(seeded_model(cfg_text("every_layer")), tmp_path / "a.weights")
     for phrase in ("mish", "groups in [route]", "scale_channels", "scale_x_y", "--fold-batch-norm"):
         assert phrase in caplog.text
     caplog.clear()
-    export_model(seeded_model(), tmp_path / "b.weights", Plan("darknet", fold_batch_norm=True))
+    export_model(seeded_model(), tmp_path / "b.weights", fold_batch_norm=True)
     assert not caplog.text
 
 
 def test_a_reduced_export_reports_its_drift(small_pb, photos, tmp_path, capsys):
     export(small_pb, tmp_path / "m.bin", "--format=tflite", "--precision=int8", "--data", photos)
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
-    assert lines[:2] == ["int8 against float32", "pictures 3"]
-    assert 0.9 < float(lines[4].removeprefix("IoU of the boxes median ").split(",")[0]) < 1
+    assert lines[:2] == ["ran in litert against NumPy", "pictures 3"]
+    (overlaps,) = (line for line in lines if line.startswith("IoU of the boxes median "))
+    assert 0.9 < float(overlaps.split()[5].rstrip(",")) < 1
+    assert lines[-1] == "within the tolerance for int8"
     assert describe_model(locate(tmp_path / "m.bin")).precision == "int8"
 
 
-@pytest.mark.parametrize(
-    ("drift", "seconds", "phrase"),
-    [
-        (Drift(1, 0, 0, [0.01], [0.9]), 2, "slower than float32"),
-        (Drift(1, 1, 0, [0.01], [0.9]), 0.5, "many detections changed"),
-        (Drift(1, 0, 0, [], []), 0.5, "nothing was found"),
-        (Drift(0, 0, 0, [], []), 0.5, "add --data"),
-    ],
-)
-def test_warnings(small_pb, tmp_path, monkeypatch, caplog, drift, seconds, phrase):
-    monkeypatch.setattr(command, "export_model", lambda *_: Comparison(drift, 1, seconds))
-    export(small_pb, tmp_path / "m.pb", "--precision", "bfloat16")
-    (warning,) = [record.message for record in caplog.records if record.levelname == "WARNING"]
-    assert phrase in warning
+def test_an_edited_cfg_or_trained_weights_are_kept(small_pb, tmp_path):
+    export(small_pb, tmp_path / "m.weights")
+    for name in ("m.cfg", "m.names", "m.weights"):
+        edited = (tmp_path / name).read_bytes()[:-1] + b"\r"
+        (tmp_path / name).write_bytes(edited)
+        with pytest.raises(InputError, match=f"{name}: exists.*--overwrite"):
+            export(small_pb, tmp_path / "m.weights")
+        assert (tmp_path / name).read_bytes() == edited
+        export(small_pb, tmp_path / "m.weights", "--overwrite")
+
+
+@pytest.mark.parametrize(("resize", "mosaic"), [("letterbox", "0"), ("stretch", "1")])
+def test_darknet_can_train_on_the_exported_cfg(small_files, tmp_path, resize, mosaic):
+    model = seeded_model(cfg_text().replace("[net]", "[net]\nmosaic=1"))
+    export_model(model, tmp_path / "m.weights", resize=resize)
+    assert read_cfg(tmp_path / "m.cfg").training["mosaic"] == mosaic
+    for cfg in (None, small_files[1]):
+        assert describe_model(tmp_path / "m.weights", cfg=cfg).resize == resize
 
 
 def test_bfloat16_is_written_where_it_cannot_run(small_pb, tmp_path, monkeypatch, caplog):
-    def refuse(runtime, batch):
-        raise InputError("no such instructions")
+    def refuse(*arguments):
+        raise tf.errors.AbortedError(None, None, "no such instructions")
 
-    monkeypatch.setattr("core.runtimes.tensorflow.TensorFlowRuntime.run", refuse)
+    monkeypatch.setattr(tf.Session, "run", refuse)
     path = export(small_pb, tmp_path / "m.pb", "--precision", "bfloat16")
-    assert "does not run on this processor" in caplog.text
+    assert "this processor cannot run the export" in caplog.text
     assert describe_model(locate(path)).precision == "bfloat16"
 
 
@@ -260,7 +262,7 @@ def test_files_that_are_not_ours(finished, tmp_path, name):
         (b"<!DOCTYPE html><html>", "HTML page"),
         (other, "cut short, or no"),
         (content.replace(b"yolov3_slim", b"another_key"), "holds no yolov3-slim description"),
-        (content.replace(b'"format_version": 1', b'"format_version": 9'), "upgrade"),
+        (content.replace(b'"format_version": 2', b'"format_version": 9'), "upgrade"),
         (content.replace(b"feature_map_1", b"feature_map_9"), "cannot run this file"),
     ]:
         path.write_bytes(changed)
@@ -290,10 +292,9 @@ def test_cut_files_are_refused_and_damaged_ones_raise_nothing_else(finished, tmp
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_running_model_outlives_a_new_export(finished, small_pb, tmp_path, monkeypatch, name):
-    monkeypatch.setattr(sharing, "PATIENCE", 0)
     path = shutil.copy(finished[name], tmp_path / name)
     with Detector(path) as detector:
         before = detector.detect(picture(80, 60)).records()
-        export(small_pb, path, "--size", 32)
+        export(small_pb, path, "--size", 32, "--overwrite")
         for found in detector.stream([picture(80, 60)] * 50):
             assert_same_records(found.records(), before)

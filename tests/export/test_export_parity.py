@@ -14,7 +14,6 @@ from PIL import Image
 
 from core import Detector
 from core.darknet.layers import NMS_KINDS
-from core.runtimes import sharing
 from tests.exports import assert_same_records, export
 from tests.helpers import (
     HEAD_TOLERANCE,
@@ -167,10 +166,9 @@ def test_reduced_precision(exported, name, file, runtime):
 
 @pytest.mark.parametrize("file", ["model.tflite", "model.onnx"])
 @pytest.mark.parametrize("threads", [1, 2])
-def test_threads_that_share_a_detector_get_their_own_results(exported, monkeypatch, file, threads):
-    monkeypatch.setattr(sharing, "PATIENCE", 0)
+def test_threads_that_share_a_detector_get_their_own_results(exported, file, threads):
     with (
-        Detector(exported("wide", file), threads=threads) as detector,
+        Detector(exported("wide", file), threads=threads, pictures=100) as detector,
         ThreadPoolExecutor(4) as pool,
     ):
         results = list(pool.map(detector.detect, PICTURES * 10))

@@ -10,14 +10,13 @@ from PIL import Image
 
 from core import Detections, Detector
 from core.cli import run_command
-from core.evaluation.drift import measure_drift
+from core.evaluation.drift import Drift
 from core.export.flatbuffer import Op
 from core.export.int8.balance import balance
 from core.export.int8.groups import group_labels
 from core.export.int8.quantise import round_kernel
 from core.export.int8.ranges import Levels
 from core.export.int8.statistics import measure
-from core.export.plan import Plan
 from core.export.tflite import to_lite_model
 from core.export.write import export_model
 from core.graph.freeze import heads_graph
@@ -45,8 +44,10 @@ def test_drift_by_hand():
         (1, 0.12, 40, 40, 50, 50),
         (3, 0.5, 60, 60, 70, 70),
     )
-    drift = measure_drift([(before, after), (found(), found())])
-    assert (drift.pictures, drift.paired, drift.lost, drift.new) == (2, 2, 2, 1)
+    drift = Drift()
+    for pair in ((before, after), (found(), found())):
+        drift.add(*pair, threshold=0.25, pixel=1)
+    assert (drift.kept, drift.moved, drift.lost, drift.new) == (0, 2, 2, 1)
     assert drift.score_changes == pytest.approx([0.1, 0.02], abs=1e-6)
     assert drift.overlaps == pytest.approx([0.9, 1])
 
@@ -96,7 +97,7 @@ def test_mish_past_the_range_of_exp(tmp_path, precision, share):
     model = replace(model, weights=[first._replace(kernel=300 * first.kernel), *rest])
     pixels, photo = picture(64, 96), str(tmp_path / "photo.png")
     Image.fromarray(pixels).save(photo)
-    export_model(model, tmp_path / "m.tflite", Plan("tflite", precision), [photo])
+    export_model(model, tmp_path / "m.tflite", precision=precision, data=tmp_path)
     with Detector(model) as exact, Detector(tmp_path / "m.tflite") as lite:
         maps = [each.runtime.run(pixels[None] / np.float32(255)) for each in (exact, lite)]
     for expected, actual in zip(*maps, strict=True):

@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
-from core import Detector, yolov3
+from core import Detector, convert, describe_model, yolov3
 from core.cli import run_command
 from core.darknet.cfg_writer import format_cfg
 from core.darknet.stock import COCO_ANCHORS, stock_network
+from core.graph.checkpoint import write_checkpoint
 from core.models.loading import load_model
 from core.models.locate import locate
 from core.support.errors import InputError
@@ -135,7 +136,7 @@ def test_size_and_resize_are_stored_and_anchors_stay(converted, tmp_path):
         stored = json.loads(session.graph.get_operation_by_name("inputs").get_attr("_yolov3_slim"))
         assert session.graph.get_tensor_by_name("inputs:0").shape.as_list() == [None, 32, 160, 3]
         assert session.run("class_names:0")[0].decode() == "猫"
-    assert (stored["format_version"], stored["width"], stored["resize"]) == (1, 160, "stretch")
+    assert (stored["format_version"], stored["width"], stored["resize"]) == (2, 160, "stretch")
     assert stored["heads"][0]["anchors"] == [[28, 20], [30, 44], [60, 48]]
     assert Detector(output, size=64).description.network.size == Size(64, 64)
 
@@ -199,11 +200,15 @@ def test_yolov3_restores_into_the_documented_class_and_old_ports_freeze(tmp_path
         (".data-00000-of-00001", lambda content: content[::-1], "damaged"),
         (".data-00000-of-00001", None, ".data file is missing"),
         (".index", None, "index is missing"),
+        *(
+            (part, lambda content: b"version https://git-lfs.github.com/spec/v1\n", "LFS pointer")
+            for part in (".index", ".data-00000-of-00001", ".config.json")
+        ),
         (".config.json", None, "restore that file"),
         (".config.json", lambda content: content[:-9], "damaged"),
         (
             ".config.json",
-            lambda content: content.replace(b'version": 1', b'version": 2'),
+            lambda content: content.replace(b'version": 2', b'version": 3'),
             "upgrade",
         ),
         (
@@ -218,7 +223,7 @@ def test_yolov3_restores_into_the_documented_class_and_old_ports_freeze(tmp_path
             lambda content: content.replace(b"_yolov3_slim", b"_another_one"),
             "not written by",
         ),
-        (".pb", lambda content: content.replace(b'version": 1', b'version": 2'), "upgrade"),
+        (".pb", lambda content: content.replace(b'version": 2', b'version": 3'), "upgrade"),
     ],
 )
 def test_damaged_models(converted, tmp_path, suffix, change, phrase):
@@ -227,6 +232,47 @@ def test_damaged_models(converted, tmp_path, suffix, change, phrase):
     part.write_bytes(change(part.read_bytes())) if change else part.unlink()
     with pytest.raises(InputError, match=phrase):
         Detector(part if suffix == ".pb" else tmp_path / "v1.0")
+
+
+def test_another_models_description_is_refused(small_model, tmp_path):
+    write_checkpoint(small_model, tmp_path / "a")
+    write_checkpoint(seeded_model(seed=1), tmp_path / "b")
+    own = json.loads((tmp_path / "a.config.json").read_text())
+    (tmp_path / "a.config.json").write_text(json.dumps(own | {"names": ["x", "y", "z"]}))
+    assert describe_model(tmp_path / "a").names == ("x", "y", "z")
+    del own["checkpoint_checksum"]
+    for other in (
+        (tmp_path / "b.config.json").read_text(),
+        json.dumps(own | {"format_version": 1}),
+    ):
+        (tmp_path / "a.config.json").write_text(other)
+        with pytest.raises(InputError, match="describes another checkpoint"):
+            Detector(tmp_path / "a")
+
+
+def test_a_folder_with_an_official_name_wins(converted, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(converted.parent, "yolov3-tiny")
+    assert describe_model("yolov3-tiny").names[0] == "猫"
+    (tmp_path / "yolov3").mkdir()
+    with pytest.raises(InputError, match="could not download"):
+        describe_model("yolov3")
+    (tmp_path / "yolov3" / "mine.weights").touch()
+    with pytest.raises(InputError, match=r"name a model's file, as yolov3.mine"):
+        describe_model("yolov3")
+
+
+def test_convert_replaces_only_its_own_unchanged_output(small_model, small_files, tmp_path, caplog):
+    weights, cfg = small_files
+    with caplog.at_level("INFO"):
+        for _ in range(2):
+            command("convert", "--weights", weights, "--cfg", cfg, "--output", tmp_path / "m")
+    assert "letterboxed, as in pjreddie's Darknet, whose header (0.2.0)" in caplog.text
+    write_checkpoint(seeded_model(seed=1), tmp_path / "m")  # as if copied out of a run
+    with pytest.raises(InputError, match="--overwrite"):
+        convert(weights, tmp_path / "m", cfg=cfg)
+    convert(weights, tmp_path / "m", cfg=cfg, overwrite=True)
+    assert np.array_equal(load_model(tmp_path / "m").weights[0].bias, small_model.weights[0].bias)
 
 
 def test_outputs_never_replace_inputs(converted):
@@ -249,7 +295,7 @@ def test_convert_never_replaces_a_trained_checkpoint(small_files, tmp_path):
             "--output",
             tmp_path / prefix,
         ]
-        assert_refused(helpers.yolov3("convert", *words), "convert did not write")
+        assert_refused(helpers.yolov3("convert", *words), "--overwrite")
 
 
 def test_stored_thresholds_are_shown_and_kept(small_pb, tmp_path, capsys):

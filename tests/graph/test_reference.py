@@ -7,8 +7,8 @@ from PIL import Image
 
 from core import Detector, common, slim, yolov3
 from core.darknet.cfg import read_cfg
+from core.darknet.identify import read_weights
 from core.darknet.stock import COCO_ANCHORS, COCO_NAMES, STOCK_MODELS, stock_network
-from core.darknet.weights import open_weights, read_weights
 from core.graph.builder import build_layers
 from core.graph.checkpoint import assign_weights
 from core.models.model import Model, describe_network
@@ -38,7 +38,7 @@ def reference(shared, darknet_seeded):
     def load(stem):
         name, size = stem.rsplit("-", 1)
         network = read_cfg(shared / "models" / f"{name}.cfg").with_size(Size.parse(size))
-        weights = read_weights(open_weights(darknet_seeded(name)), network)
+        weights = read_weights(darknet_seeded(name), network)
         inputs = np.random.RandomState(1).rand(1, *network.input_shape).astype(np.float32)
         expected = np.load(shared / "reference" / "heads" / f"{stem}.npz")
         return network, weights, inputs, [expected[key] for key in sorted(expected)]
@@ -117,9 +117,9 @@ def test_all_96_detection_runs(shared):
         # The official tiny weights get mask 1,2,3 by themselves when no cfg is given.
         cfg = None if second_mask else shared / "models" / f"{name}.cfg"
         path = shared / "models" / f"{name}.weights"
-        with Detector(path, cfg=cfg, resize=resize) as detector:
+        with Detector(path, cfg=cfg, resize=resize, runtime="tensorflow") as detector:
             description = detector.description
-            weights = read_weights(open_weights(path), description.network)
+            weights = read_weights(path, description.network)
             with load_graph(freeze(Model(description, weights))) as session:
                 for run in runs:
                     image = Image.open(shared / run["image"]).convert("RGB")

@@ -6,8 +6,8 @@ import tensorflow.compat.v1 as tf
 
 from core.graph.freeze import heads_graph
 from core.graph.nodes import from_graph_def, to_graph_def
+from core.models.formats import PB, ModelFile
 from core.models.graph_def import stored_nodes
-from core.models.locate import Format, ModelFile
 from core.models.pb_file import read_pb
 from core.support.errors import InputError
 from tests.helpers import cfg_text, seeded_model
@@ -49,4 +49,4 @@ def test_a_cut_or_random_file_is_refused(small_pb, tmp_path):
     for bad in (*damaged, bytes(10_000_000), b"\xff" * 100):
         path.write_bytes(bad)
         with pytest.raises(InputError, match=r"cut short|not written by"):
-            read_pb(ModelFile(Format.PB, path))
+            read_pb(ModelFile(PB, path))

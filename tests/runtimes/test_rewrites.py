@@ -6,7 +6,6 @@ from collections import Counter
 
 import numpy as np
 import pytest
-import tensorflow.compat.v1 as tf
 from numpy.lib.stride_tricks import sliding_window_view
 
 from core import Detector
@@ -18,9 +17,9 @@ from core.graph.nodes import from_graph_def
 from core.media.images import load_pixels
 from core.models.loading import load_model
 from core.models.locate import locate
-from core.runtimes import IS_X86
 from core.runtimes.rewrites import tune as rewrites
 from core.runtimes.rewrites.winograd import best_tile, transforms
+from core.runtimes.table import IS_X86
 from core.support.size import Size
 from tests.graph.test_reference import DETECTORS
 from tests.helpers import (
@@ -47,7 +46,7 @@ def rewritten(monkeypatch):
         return graph
 
     monkeypatch.setattr(rewrites, "tune", counting)
-    monkeypatch.setattr("core.runtimes.IS_X86", True)
+    monkeypatch.setattr("core.runtimes.table.IS_X86", True)
     monkeypatch.setattr("core.runtimes.tensorflow._has_onednn", lambda config: True)
     return counts
 
@@ -192,8 +191,8 @@ def test_a_depthwise_model_is_left_alone(shared):
 
 
 def test_a_gpu_gets_the_plain_graph(monkeypatch, rewritten, small_pb):
-    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["a GPU"])
-    Detector(small_pb).close()
+    monkeypatch.setattr("core.runtimes.tensorflow.has_gpu", lambda: True)
+    Detector(small_pb, runtime="tensorflow").close()
     assert not rewritten
 
 

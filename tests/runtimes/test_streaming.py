@@ -5,13 +5,11 @@ import json
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from core import Detector, InputError
 from core.cli import run_command
-from core.runtimes import sharing
 from core.support.parallel import ordered_map
 from tests.helpers import ROOT, picture
 
@@ -66,33 +64,11 @@ def test_errors_come_after_the_results_before_them():
             next(results)
 
 
-def test_only_callers_that_overlap_go_side_by_side(monkeypatch):
-    monkeypatch.setattr(sharing, "PATIENCE", 0)
-    both_running = threading.Barrier(2, timeout=PATIENCE)
-
-    def engine(name):
-        def run(batch):
-            if batch == ["overlapping"]:
-                both_running.wait()
-            return name
-
-        return lambda: run
-
-    runtime = sharing.SharingRuntime(engine("alone"), engine("side by side"), threads=2)
-    assert runtime.run(["single"]) == "alone"
-    with ThreadPoolExecutor(2) as pool:
-        assert set(pool.map(runtime.run, [["overlapping"]] * 2)) == {"alone", "side by side"}
-    assert runtime.run(["single"]) == "alone"
-    runtime.close()
-    with pytest.raises(RuntimeError, match="closed"):
-        runtime.run(["single"])
-
-
-@pytest.mark.parametrize("runtime", ["tensorflow", "openvino"])
-def test_a_stream_gives_what_single_pictures_do(monkeypatch, small_pb, runtime):
-    monkeypatch.setattr(sharing, "PATIENCE", 0)
+@pytest.mark.parametrize("runtime", ["tensorflow", "openvino", "numpy"])
+@pytest.mark.parametrize("job", [None, 100])
+def test_a_stream_gives_what_single_pictures_do(small_pb, runtime, job):
     pictures = [picture(90 + seed, 70, seed) for seed in range(12)]
-    with Detector(small_pb, runtime=runtime) as detector:
+    with Detector(small_pb, runtime=runtime, pictures=job) as detector:
         for pixels, found in zip(pictures, detector.stream(pictures), strict=True):
             expected = detector.detect(pixels)
             assert len(expected)

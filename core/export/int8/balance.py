@@ -7,6 +7,7 @@ convolution divides it out again. The model computes the same function.
 from typing import Any
 
 import numpy as np
+from ai_edge_litert.schema_py_generated import ActivationFunctionType
 from numpy.typing import NDArray
 
 from ...support.arrays import Floats
@@ -30,6 +31,12 @@ _TINY = 1e-6
 
 def filter_axis(model: LiteModel, convolution: Any) -> int:
     return 0 if model.kind(convolution) == Op.CONV_2D else 3
+
+
+def passes_gains(operator: Any) -> bool:
+    """Whether the activation that is fused into it, if any, has no ceiling."""
+    fused = getattr(operator.builtinOptions, "fusedActivationFunction", ActivationFunctionType.NONE)
+    return fused in (ActivationFunctionType.NONE, ActivationFunctionType.RELU)
 
 
 def per_kernel_channel(values: Floats, kernel: Floats) -> Floats:
@@ -57,6 +64,8 @@ def _channel_groups(model: LiteModel) -> dict[int, NDArray[np.intp]]:
                 ties += zip(channels[source], result, strict=True)
         elif kind not in CONVOLUTIONS:
             pinned += [*sources, *operator.outputs]
+        if not passes_gains(operator):
+            pinned += operator.outputs
     ties += [(_PINNED, channel) for index in pinned for channel in channels[index]]
     labels = group_labels(count, ties)
     return {index: labels[span] for index, span in channels.items()}

@@ -7,10 +7,11 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import ArrayLike
 
+from ...darknet.layers import Region
 from ...models.description import Description
 from ...support.arrays import Floats
 from ..flatbuffer import LiteModel, Op
-from .balance import CONVOLUTIONS, amplify, balance, filter_axis, per_kernel_channel
+from .balance import CONVOLUTIONS, amplify, balance, filter_axis, passes_gains, per_kernel_channel
 from .ranges import INT8_VERSIONS, Levels, choose_levels, takes_int8
 from .statistics import Statistics, measure
 
@@ -18,6 +19,7 @@ from .statistics import Statistics, measure
 _LOGIT_LEVELS = Levels(step=1 / 16, zero=0)
 # Boxes need finer steps and less room: tx and ty get -5.3 to 5.3, tw and th get -4 to 4.
 _BOX_GAINS = (1.5, 1.5, 2, 2)
+_SOFTMAX_GAIN = 0.4  # there only differences count, so large logits must stay apart
 _ALIKE = 0.85  # how far neighbouring pixels are taken to agree
 
 
@@ -55,8 +57,11 @@ def _prepare_heads(model: LiteModel, description: Description, levels: dict[int,
         last = producers[output]
         if model.kind(last) == Op.LOGISTIC:
             levels[last.inputs[0]] = _LOGIT_LEVELS
-        elif model.kind(last) in CONVOLUTIONS and output not in read_again:
-            slot = np.array([*_BOX_GAINS, *[1] * (1 + head.layer.classes)], np.float32)
+        elif model.kind(last) in CONVOLUTIONS and passes_gains(last) and output not in read_again:
+            slot = np.ones(head.layer.values_per_anchor, np.float32)
+            slot[: head.layer.box_values : head.layer.box_values // 4] = _BOX_GAINS
+            if isinstance(head.layer, Region):
+                slot[5:] = _SOFTMAX_GAIN
             gains = np.tile(slot, len(head.layer.mask))
             amplify(model, last, gains)
             amplified = model.add_tensor(

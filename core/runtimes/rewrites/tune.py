@@ -6,33 +6,33 @@ from typing import NamedTuple
 from ...darknet.layers import Shape
 from ...darknet.network import Convolution, Network
 from ...models.graph_def import Graph, Node, ancestors, constant_input
-from ...models.pb_file import convolution_nodes
+from ...models.pb_file import layer_nodes
 from .tiled import Order, TileBuilder, Tiled
 from .winograd import best_tile
 
-_ACTIVATIONS = ("LeakyRelu", "Relu", "Sigmoid", "Softplus", "Tanh")
+_ACTIVATIONS = ("LeakyRelu", "Relu", "Relu6", "Elu", "Sigmoid", "Softplus", "Tanh")
 _MOST_SPARE_PIXELS = 1.1  # past this, putting pixels back in order beats convolving the spare ones
 _HALVING = (1, 2, 2, 1)
 
 
-class Target(NamedTuple):
+class Costs(NamedTuple):
     """What the pass needs to know of a runtime."""
 
     overhead: float  # of one rewritten layer's extra operations, in multiply-adds
     one_picture: bool = True  # whether the batch is fixed at 1
 
 
-TENSORFLOW = Target(overhead=60e6)
-OPENVINO = Target(overhead=10e6)
+TENSORFLOW = Costs(overhead=60e6)
+OPENVINO = Costs(overhead=10e6)
 ANY_BATCH = TENSORFLOW._replace(one_picture=False)
 
 
 class _Pass:
     """Each plain node is kept under its name, or has its result in `tiled`, or both."""
 
-    def __init__(self, plain: Graph, target: Target) -> None:
-        self.plain, self.target = plain, target
-        self.builder = TileBuilder(target.one_picture)
+    def __init__(self, plain: Graph, costs: Costs) -> None:
+        self.plain, self.costs = plain, costs
+        self.builder = TileBuilder(costs.one_picture)
         self.tiled: dict[str, Tiled] = {}
 
     def nhwc(self, name: str) -> str:
@@ -66,7 +66,7 @@ class _Pass:
         builder, source = self.builder, node.input[0]
         height, width, filters = conv.output
         channels = conv.kernel_shape[2]
-        if tile := best_tile(conv, self.target.overhead):
+        if tile := best_tile(conv, self.costs.overhead):
             kernel, bias = (constant_input(self.plain, user) for user in (node, bias_add))
             return builder.convolve(
                 self.unblocked(source, Shape(height, width, channels)), kernel, bias, tile
@@ -86,6 +86,8 @@ class _Pass:
         if node.op in _ACTIVATIONS:
             return self.repeat(node, first)
         if node.op in ("AddV2", "Mul"):
+            if self.plain[node.input[1]].op == "Const":  # a number, as some activations have
+                return self.repeat(node, first)
             second = self.tiled.get(node.input[1])
             if second is None or second.order != order:
                 # Only a shortcut's operands are sure to have one shape.
@@ -106,17 +108,17 @@ class _Pass:
         return None
 
 
-def tune(plain: Graph, network: Network, target: Target) -> Graph:
+def tune(plain: Graph, network: Network, costs: Costs) -> Graph:
     """The same function of `inputs`, in fewer multiplications. `plain` is a float32 heads graph."""
-    layers = convolution_nodes(plain.values())
-    if len(layers) != len(network.convolutions):
+    if (layers := layer_nodes(plain.values(), network)) is None:
         return plain  # another tool has been at it
     whole_layers = {
         parts[0].name: (conv, bias_add)
-        for conv, (parts, bias_add) in zip(network.convolutions, layers, strict=True)
-        if conv.layer.groups == 1 and len(parts) == 1
+        for conv in network.convolutions
+        for parts, bias_add in [layers.get(conv.position, ([], None))]
+        if conv.layer.groups == conv.layer.dilation == len(parts) == 1
     }
-    rewrite = _Pass(plain, target)
+    rewrite = _Pass(plain, costs)
     builder = rewrite.builder
     for node in plain.values():
         if node.name in rewrite.tiled:

@@ -1,0 +1,242 @@
+"""Proving that one model's file gives what another's does."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from ..darknet.layers import DetectionLayer
+from ..darknet.network import Network
+from ..darknet.stock import COCO_NAMES
+from ..darknet.text import placeholder_names
+from ..datasets.classes import map_classes
+from ..detection.postprocess import DEFAULT_SCORE, find_objects
+from ..detection.result import Detections
+from ..media.images import ImageSource, Pixels, load_pixels
+from ..models.description import Description
+from ..models.formats import ModelFile
+from ..models.loading import ModelSource, describe_model, find_model
+from ..models.model import ModelKeywords, ModelOptions
+from ..support.arrays import Floats
+from ..support.progress import progress
+from ..support.versions import FORMAT_VERSION
+from .consumers import Consumer, as_consumer_would, as_reference
+from .drift import Drift
+from .pictures import picture_files
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_SEARCH_SCORE = 0.1  # below the usual threshold, for `Drift`
+_DECODED_RANGE = 8  # past this a logit's probability is all but 0 or 1, so int8 stops there
+_LARGE_VALUE = 100  # past this, float32's own rounding grows to the tolerance
+
+
+class Tolerance(NamedTuple):
+    largest: float  # of a head's differences
+    typical: float  # their root mean square, as a share of the spread of the head's values
+    changed: float  # the share of detections that are lost or new; in float32, moved too
+
+
+TOLERANCES = {
+    # Even float32's rounding may swap two overlapping boxes of almost one score.
+    "float32": Tolerance(1e-3, math.inf, 0.01),
+    "bfloat16": Tolerance(math.inf, 0.1, 0.2),
+    "int8": Tolerance(math.inf, 0.3, 0.2),
+}
+
+
+@dataclass
+class HeadDifference:
+    name: str
+    largest: float = 0
+    typical: float = 0  # in the worst picture
+    peak: float = 0  # of the reference's values
+
+    def add(self, ours: Floats, theirs: Floats) -> None:
+        self.largest = max(self.largest, _largest_difference(ours, theirs))
+        self.peak = max(self.peak, float(np.abs(theirs).max()))
+        ours, theirs = (values.clip(-_DECODED_RANGE, _DECODED_RANGE) for values in (ours, theirs))
+        error = np.nan_to_num(np.sqrt(np.mean((ours - theirs) ** 2)), nan=math.inf)
+        self.typical = max(self.typical, float(error / max(theirs.std(), 1e-3)))
+
+
+@dataclass
+class Verification:
+    precision: str
+    ran_in: tuple[str, str]  # the model, and what it is checked against
+    heads: list[HeadDifference]  # none if the two networks' heads have other shapes
+    detections: Drift = field(default_factory=Drift)
+    threshold: float = DEFAULT_SCORE
+    pictures: int = 0
+    faults: list[str] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return not self.faults
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, ready for JSON."""
+        drift = self.detections
+        return {
+            "format_version": FORMAT_VERSION,
+            **{key: getattr(self, key) for key in ("passed", "faults", "precision", "pictures")},
+            "ran_in": dict(zip(("model", "against"), self.ran_in, strict=True)),
+            "heads": [
+                {"name": head.name}
+                | {
+                    key: value if math.isfinite(value) else None
+                    for key, value in (("largest", head.largest), ("typical", head.typical))
+                }
+                for head in self.heads
+            ],
+            "detections": {key: getattr(drift, key) for key in ("kept", "moved", "lost", "new")},
+        }
+
+
+def _largest_difference(ours: Floats, theirs: Floats) -> float:
+    return float(np.nan_to_num(np.abs(ours - theirs).max(), nan=math.inf))
+
+
+def _allowed(tolerance: Tolerance, peak: float) -> float:
+    return tolerance.largest * max(1, peak / _LARGE_VALUE)
+
+
+def seeded_picture() -> Pixels:
+    """Blobs and grain, in a shape that needs a letterbox."""
+    rng = np.random.default_rng(0)
+    blobs = Image.fromarray(rng.integers(0, 216, (9, 13, 3), np.uint8)).resize((640, 427))
+    return np.asarray(blobs).clip(0, 215) + rng.integers(0, 40, (427, 640, 3), np.uint8)
+
+
+def _head_shapes(network: Network) -> list[object]:
+    return [(head.grid, head.layer.channels) for head in network.heads]
+
+
+def _differences(ours: Description, theirs: Description) -> Iterator[str]:
+    """What would change the results, even if these pictures happen not to show it."""
+    if ours.resize != theirs.resize:
+        yield (
+            f"the model's resize mode is {ours.resize} and the other's is {theirs.resize}; if that "
+            f"is meant, add --resize {ours.resize}"
+        )
+    has_names = theirs.names not in (COCO_NAMES, placeholder_names(len(theirs.names)))
+    if has_names and map_classes(ours.names, theirs.names) != list(range(len(theirs.names))):
+        yield "the class names differ"
+    if _head_shapes(ours.network) != _head_shapes(theirs.network):
+        yield "the heads have other shapes, so these are two different networks or sizes"
+        return
+    for own, other in zip(ours.network.heads, theirs.network.heads, strict=True):
+        keys = ["section", "own_anchors", "scale_x_y", "new_coords"]
+        keys += ["nms_kind", "beta_nms"] * (own is ours.network.heads[-1])
+        for key in keys:
+            if (first := getattr(own.layer, key)) != (second := getattr(other.layer, key)):
+                yield f"{own.name} has {key.removeprefix('own_')} {first}, and not {second}"
+
+
+def _first_departure(model: Consumer, reference: Consumer, pixels: Pixels) -> str | None:
+    network = reference.description.network
+    if network.shapes != model.description.network.shapes:
+        return None
+    visible = dict(model.layers(pixels))
+    if not visible:
+        return None
+    heads = model.heads(model.fit(pixels)[0])
+    places = (at for at, layer in enumerate(network.layers) if isinstance(layer, DetectionLayer))
+    visible |= zip(places, heads, strict=True)
+    agreed = -1
+    for position, expected in reference.layers(pixels):
+        if position not in visible:
+            continue
+        peak = float(np.abs(expected).max())
+        if _largest_difference(visible[position], expected) > _allowed(TOLERANCES["float32"], peak):
+            suspects = [
+                f"{at} ([{layer.section}], line {layer.line})"
+                for at, layer in enumerate(network.layers[: position + 1])
+                if at > agreed and not isinstance(layer, DetectionLayer)
+            ]
+            return f"the first layer that departs is {' or '.join(suspects)}" if suspects else None
+        agreed = position
+    return None
+
+
+def _in_classes_of(found: Detections, names: Sequence[str]) -> Detections:
+    """Models with as many classes are compared by number, and others by name."""
+    if len(found.names) == len(names):
+        return found
+    ids = [-1 if match is None else match for match in map_classes(found.names, names)]
+    return replace(found, class_ids=np.array(ids, np.int32)[found.class_ids])
+
+
+def compare(model: Consumer, reference: Consumer, pictures: Sequence[ImageSource]) -> Verification:
+    ours, theirs = model.description, reference.description
+    precision = max(ours.precision, theirs.precision, key=list(TOLERANCES).index)
+    tolerance, is_exact = TOLERANCES[precision], precision == "float32"
+    same_shapes = _head_shapes(ours.network) == _head_shapes(theirs.network)
+    heads = [HeadDifference(head.name) for head in ours.network.heads] * same_shapes
+    report = Verification(precision, (model.title, reference.title), heads)
+    report.threshold = max(DEFAULT_SCORE, ours.score, theirs.score)
+    report.faults += _differences(ours, theirs)
+    inputs_agree = ours.resize == theirs.resize
+    # The model's own heads, decoded as the reference would, leave rounding out of the comparison.
+    judged, worst = Drift() if is_exact and heads and inputs_agree else report.detections, None
+    for picture in progress(pictures or [seeded_picture()], "verifying"):
+        pixels = load_pixels(picture)
+        actual, expected = (
+            side.run(pixels, _SEARCH_SCORE, ours.iou) for side in (model, reference)
+        )
+        found = _in_classes_of(actual.found, theirs.names)
+        pixel = max(np.divide(found.image_size, ours.network.size))
+        report.detections.add(expected.found, found, report.threshold, pixel)
+        if judged is not report.detections:
+            placement = reference.fit(pixels)[1]
+            decoded = find_objects(actual.heads, theirs, placement, _SEARCH_SCORE, ours.iou)
+            judged.add(decoded, found, report.threshold, pixel)
+        for head, *values in zip(heads, actual.heads, expected.heads, strict=False):
+            head.add(*values)
+        if worst is None and any(head.largest > _allowed(tolerance, head.peak) for head in heads):
+            worst = pixels
+        report.pictures += 1
+
+    for head in heads:
+        if head.largest > (allowed := _allowed(tolerance, head.peak)):
+            report.faults.append(f"{head.name} differs by {head.largest:.2g}, past {allowed:.2g}")
+        elif head.typical > tolerance.typical:
+            report.faults.append(
+                f"{head.name} differs by {head.typical:.0%} of its spread, past "
+                f"{tolerance.typical:.0%}"
+            )
+    if worst is not None and inputs_agree and (layer := _first_departure(model, reference, worst)):
+        report.faults.append(layer)
+    changed = judged.lost + judged.new + judged.moved * is_exact
+    # Rounding alone may lose one detection of a few.
+    if changed > max(tolerance.changed * judged.total, not is_exact):
+        report.faults.append(f"{changed} of {judged.total} detections differ")
+    return report
+
+
+def verify(
+    model: ModelSource,
+    against: ModelSource,
+    pictures: ImageSource | Iterable[ImageSource] = (),
+    **options: "Unpack[ModelKeywords]",
+) -> Verification:
+    """Run `model` as its consumer would, and compare it with `against`, which the options describe.
+
+    `pictures` are files, folders, lists or arrays; with none, a seeded one is used.
+    """
+    own, source, files = find_model(model), find_model(against), picture_files(pictures)
+    ours, theirs = describe_model(own), describe_model(source, **options)
+    ours.require_picture_input()
+    theirs.require_picture_input()
+    given, size = ModelOptions(**options), ours.network.size
+    # A file is made at one size of many, which its source then follows.
+    is_finished = isinstance(source, ModelFile) and not source.format.holds_weights
+    if given.size is None and theirs.is_plain and not is_finished:
+        fits = not any(side % theirs.network.stride for side in size)
+        given = given._replace(size=size if fits else None)
+    reference = as_reference(source, given)
+    return compare(as_consumer_would(own), reference, files)
