@@ -21,9 +21,6 @@ class ArrayOps:
     minimum: Callable[[Array, Array], Array]
     maximum: Callable[[Array, Array], Array]
     join: Callable[[list[Array]], Array]  # along the last axis
-    take: Callable[[Array, Array], Array]  # rows by index
-    nonzero: Callable[[Array], Array]  # indices of a vector's true values
-    count_up: Callable[[Array], Array]  # running count of a vector's true values
     to_float: Callable[[Array], Array]
 
 
@@ -43,8 +40,5 @@ NUMPY = ArrayOps(
     minimum=np.minimum,
     maximum=np.maximum,
     join=lambda parts: np.concatenate(parts, axis=-1),
-    take=lambda values, rows: values.take(rows, axis=0),
-    nonzero=np.flatnonzero,
-    count_up=np.cumsum,
     to_float=lambda values: np.asarray(values, np.float32),
 )

@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from ..detection.nms import distance_exponent, suppress_once
+from ..detection.nms import distance_exponent, is_suppressed
 from ..detection.placement import BORDER_GREY, Placement, place
 from ..detection.resize import LUMA
 from ..heads.arrays import TENSORFLOW
 from ..heads.decode import decode_heads
 from ..models.description import Description
+
+# Pairs of a box and a class, in one picture. The graph's NMS takes time as their square, so it
+# stops well short of NumPy's. A 4K input at a score of 0.001 brings tens of thousands.
+MAX_GRAPH_CANDIDATES = 200_000
 
 
 class BatchDetections(NamedTuple):
@@ -39,9 +43,16 @@ def resize_images(images: tf.Tensor, description: Description) -> tuple[tf.Tenso
 def _suppress(
     boxes: tf.Tensor, groups: tf.Tensor, order: tf.Tensor, iou: tf.Tensor, exponent: float | None
 ) -> tf.Tensor:
+    """Each round keeps every group's best waiting box. `order` is by group, then falling score."""
+
     def once(kept: tf.Tensor, waiting: tf.Tensor) -> list[tf.Tensor]:
-        best, waiting = suppress_once(boxes, groups, waiting, iou, exponent, TENSORFLOW)
-        return [tf.concat([kept, best], axis=0), waiting]
+        own = tf.gather(groups, waiting)
+        is_best = own > tf.concat([own[:1] - 1, own[:-1]], axis=0)
+        best = tf.gather(waiting, tf.where(is_best)[:, 0])
+        rivals = tf.gather(tf.gather(boxes, best), tf.cumsum(tf.cast(is_best, tf.int32)) - 1)
+        lost = is_suppressed(tf.gather(boxes, waiting), rivals, iou, exponent, TENSORFLOW)
+        survivors = tf.gather(waiting, tf.where(~(is_best | lost))[:, 0])
+        return [tf.concat([kept, best], axis=0), survivors]
 
     kept, _ = tf.while_loop(
         lambda kept, waiting: tf.size(waiting) > 0,
@@ -58,6 +69,18 @@ def _by_group_then_score(rows: tf.Tensor, groups: tf.Tensor, scores: tf.Tensor) 
     for key in (scores, -groups):
         rows = tf.gather(rows, tf.math.top_k(tf.gather(key, rows), tf.size(rows)).indices)
     return rows
+
+
+def _within_limit(images: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
+    """The candidates' pictures, or an InvalidArgumentError when the graph runs."""
+    most = tf.reduce_max(tf.math.unsorted_segment_sum(tf.ones_like(images), images, batch))
+    problem = (
+        f"NMS takes at most {MAX_GRAPH_CANDIDATES:,} candidates in a picture; "
+        "raise the score threshold, which passed"
+    )
+    check = tf.raw_ops.Assert(condition=most <= MAX_GRAPH_CANDIDATES, data=[problem, most])
+    with tf.control_dependencies([check]):
+        return tf.identity(images)
 
 
 def final_detections(
@@ -78,7 +101,7 @@ def final_detections(
     passed = tf.where(slot_scores > score)
     scores = tf.gather_nd(slot_scores, passed)
     slots, classes = tf.gather(slots, passed[:, 0]), tf.cast(passed[:, 1], tf.int32)
-    images = tf.cast(slots[:, 0], tf.int32)
+    images = _within_limit(tf.cast(slots[:, 0], tf.int32), batch)
 
     placement = Placement(
         *(tf.gather(tf.broadcast_to(pair, [batch, 2]), images) for pair in placement)

@@ -11,8 +11,5 @@ TENSORFLOW = ArrayOps(
     minimum=tf.minimum,
     maximum=tf.maximum,
     join=lambda parts: tf.concat(parts, axis=-1),
-    take=tf.gather,
-    nonzero=lambda mask: tf.where(mask)[:, 0],
-    count_up=lambda mask: tf.cumsum(tf.cast(mask, tf.int64)),
     to_float=lambda values: tf.cast(values, tf.float32),
 )

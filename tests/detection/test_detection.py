@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
-from core import Detector
+from core import Detector, InputError
 from core.darknet.layers import Yolo
 from core.detection.decode import decode_boxes
-from core.detection.nms import distance_exponent, suppress
+from core.detection.nms import MAX_CANDIDATES, distance_exponent, is_suppressed, suppress
 from core.detection.placement import place
 from core.detection.resize import network_input, resize_bilinear
 from core.graph.detections import network_inputs
@@ -103,6 +103,62 @@ def test_nms_equals_the_plain_loop(kind):
         )
         expected = plain_nms(boxes.tolist(), scores, classes, threshold, kind, 0.3)
         assert suppress(boxes, scores, classes, threshold, exponent).tolist() == expected
+
+
+@pytest.mark.parametrize("exponent", [None, 0.6])
+@pytest.mark.parametrize("threshold", [0, 0.01, 0.25, 0.45, 0.5, 0.8, 1])
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_looking_only_nearby_changes_nothing(monkeypatch, threshold, exponent):
+    """Whole numbers put IoUs right on the threshold, and give equal scores and equal boxes."""
+    monkeypatch.setattr("core.detection.nms._MOST_PAIRS", 3000)
+    rng = np.random.default_rng(0)
+    corner, side = rng.integers(0, 60, (500, 2)), np.exp(rng.normal(1.5, 1, (500, 2))).round()
+    boxes = np.hstack([corner, corner + side]).astype(np.float32)
+    boxes[:3] = [[-np.inf, 0, np.inf, 9], [np.nan] * 4, [-1e6, -1e6, 1e6, 1e6]]
+    boxes = boxes.repeat(rng.integers(1, 4, 500), axis=0)
+    scores, classes = rng.integers(0, 50, len(boxes)), rng.integers(0, 3, len(boxes))
+    expected, gone = [], np.zeros(len(boxes), bool)
+    for row in np.argsort(-scores, kind="stable"):
+        if not gone[row]:
+            expected.append(row)
+            gone |= is_suppressed(boxes, boxes[row], threshold, exponent) & (
+                classes == classes[row]
+            )
+    assert suppress(boxes, scores, classes, threshold, exponent).tolist() == expected
+
+
+def test_the_pairs_that_nms_tries_grow_with_the_picture(monkeypatch):
+    tried = []
+
+    def counted(boxes, *rest):
+        tried[-1] += len(boxes)
+        return is_suppressed(boxes, *rest)
+
+    monkeypatch.setattr("core.detection.nms.is_suppressed", counted)
+    rng = np.random.default_rng(0)
+    for count in (2000, 20_000):
+        corner = rng.random((count, 2)) * count**0.5
+        tried.append(0)
+        suppress(np.hstack([corner, corner + 3]), rng.random(count), np.zeros(count, int), 0.45)
+    assert tried[1] < 13 * tried[0]
+
+
+def test_too_many_candidates_are_refused(small_model, monkeypatch):
+    zeros = np.broadcast_to(0, (MAX_CANDIDATES + 1, 4))
+    with pytest.raises(InputError, match=r"5,000,001 candidates .* raise the threshold"):
+        suppress(zeros, zeros[:, 0], zeros[:, 0], 0.45)
+    network, image = small_model.description.network, picture(96, 64)
+    slots = sum(head.grid.width * head.grid.height * len(head.layer.mask) for head in network.heads)
+    limit = "core.graph.detections.MAX_GRAPH_CANDIDATES"
+    monkeypatch.setattr(limit, slots * network.classes)  # for each picture, and not for the batch
+    with load_graph(freeze(small_model)) as session:
+        found = run_detections(session, [image] * 2, score_threshold=0, iou_threshold=1)
+        assert [len(rows) for rows in found] == [slots * network.classes] * 2
+    monkeypatch.setattr(limit, slots * network.classes - 1)
+    with load_graph(freeze(small_model)) as session:
+        with pytest.raises(tf.errors.InvalidArgumentError, match="raise the score threshold"):
+            run_detections(session, [image], score_threshold=0)
+        assert run_detections(session, [image], score_threshold=1) == [[]]
 
 
 @pytest.mark.parametrize("keys", ["", "nms_kind=greedynms", "nms_kind=diounms\nbeta_nms=.3"])
