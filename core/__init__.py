@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .datasets.read import read_dataset as read_dataset
     from .datasets.record import Dataset as Dataset
     from .datasets.sample import make_sample_data as make_sample_data
+    from .detection.result import Detection as Detection
     from .detection.result import Detections as Detections
     from .detector import Detector as Detector
     from .evaluation.anchor_report import find_anchors as find_anchors
@@ -42,6 +43,7 @@ _HOMES = {
     "inspect_dataset": ".datasets.inspection",
     "make_sample_data": ".datasets.sample",
     "read_dataset": ".datasets.read",
+    "Detection": ".detection.result",
     "Detections": ".detection.result",
     "Detector": ".detector",
     "InputError": ".support.errors",
