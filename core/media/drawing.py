@@ -1,4 +1,4 @@
-"""Labelled boxes, scaled to the picture."""
+"""Labelled boxes, with lines and letters sized by each box."""
 
 import colorsys
 import logging
@@ -7,6 +7,7 @@ import os
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from ..detection.result import Detections
@@ -18,8 +19,11 @@ from .images import ImageSource, load_image
 
 Colour = tuple[int, int, int]
 Rectangle = tuple[int, int, int, int]
+Boxes = NDArray[np.int64]  # [n, 4]
 
 MAX_LABELS = 100  # more would hide the picture; the rest keep their boxes
+_MOST_PROTECTED = 1000  # the best boxes, which labels keep clear of
+_MAY_HIDE = 0.2  # of a box's area, at worst; half of that counts as nothing
 _SMALLEST_TEXT = 10
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
@@ -42,29 +46,42 @@ def draw(
             f"the picture is {Size(*canvas.size)}, but the detections are of one that is "
             f"{detections.image_size}"
         )
-    # The mean side, so that a panorama's labels suit its height as well as its width.
-    side = math.sqrt(canvas.width * canvas.height)
-    line, text_size = math.ceil(side / 280), max(_SMALLEST_TEXT, round(side / 40))
-    boxes = [_pixel_box(box, Size(*canvas.size)) for box in detections.boxes.tolist()]
-    class_ids = detections.class_ids.tolist()
+    picture = Size(*canvas.size)
+    detections = detections[np.argsort(-detections.scores, kind="stable")]
+    boxes = _pixel_boxes(detections.boxes, picture)
+    # Mean sides, so that a panorama's labels suit its height as well as its width.
+    side = math.sqrt(picture.width * picture.height)
+    extents = boxes[:, 2:] - boxes[:, :2]
+    sides = np.sqrt(extents.prod(axis=1))
+    lines = np.minimum(np.ceil(sides / 40), math.ceil(side / 360)).astype(int)
+    lines = np.minimum(lines, (extents.min(axis=1) + 3) // 4)
     pen = ImageDraw.Draw(canvas)
-    # Worst first, so that the best ends on top.
-    for box, class_id in zip(boxes[::-1], class_ids[::-1], strict=True):
-        thickness = min(line, (box[2] - box[0] + 1) // 2, (box[3] - box[1] + 1) // 2)
-        corners = (box[0], box[1], box[2] - 1, box[3] - 1)
-        pen.rectangle(corners, outline=class_colour(class_id), width=thickness)
-    if not labels:
-        return canvas
-    taken: list[Rectangle] = []
-    font = None if font is None else os.fspath(font)
-    for box, class_id, score in zip(boxes[:MAX_LABELS], class_ids, detections.scores, strict=False):
-        name = _writable_name(detections.names[class_id], class_id, font)
-        words = [_lettering(word, text_size, font) for word in (name, f"{score:.2f}")]
-        size = Size(sum(word.width for word in words), words[0].height)
-        if place := _free_place(box, size, Size(*canvas.size), taken):
-            taken.append(place)
-            _paint_label(canvas, place, words, class_colour(class_id))
+    rows = zip(boxes.tolist(), lines.tolist(), detections.class_ids.tolist(), strict=True)
+    for (left, top, right, bottom), line, class_id in reversed(list(rows)):  # the best ends on top
+        pen.rectangle((left, top, right - 1, bottom - 1), None, class_colour(class_id), line)
+    if labels:
+        least, most = (max(_SMALLEST_TEXT, round(side / share)) for share in (200, 40))
+        sizes = np.rint(sides / 9).clip(least, most).astype(int).tolist()
+        _draw_labels(canvas, detections, boxes, sizes, None if font is None else os.fspath(font))
     return canvas
+
+
+def _draw_labels(
+    canvas: Image.Image, detections: Detections, boxes: Boxes, sizes: list[int], font: str | None
+) -> None:
+    taken: list[Rectangle] = []
+    for row, box, size in zip(detections[:MAX_LABELS], boxes, sizes, strict=False):
+        name = _writable_name(row.class_name, row.class_id, font)
+        # Where it has no room, a label shrinks and then gives up its score.
+        whole, small = (name, f"{row.score:.2f}"), max(_SMALLEST_TEXT, size * 2 // 3)
+        for texts, height in ((whole, size), (whole, small), ((name,), small)):
+            words = [_lettering(text, height, font) for text in texts]
+            label = Size(sum(word.width for word in words), words[0].height)
+            places = _places(box.tolist(), label, Size(*canvas.size))
+            if place := _best_place(places, taken, boxes[:_MOST_PROTECTED]):
+                taken.append(place)
+                _paint_label(canvas, place, words, class_colour(row.class_id))
+                break
 
 
 @lru_cache(maxsize=1024)
@@ -75,10 +92,11 @@ def class_colour(class_id: int) -> Colour:
     return round(red * 255), round(green * 255), round(blue * 255)
 
 
-def _pixel_box(box: list[float], picture: Size) -> Rectangle:
+def _pixel_boxes(boxes: NDArray[np.float32], picture: Size) -> Boxes:
     """At least one pixel each way, inside the picture. The far edges are exclusive."""
-    left, top = min(round(box[0]), picture.width - 1), min(round(box[1]), picture.height - 1)
-    return left, top, max(round(box[2]), left + 1), max(round(box[3]), top + 1)
+    corners = np.rint(np.nan_to_num(boxes))
+    near = corners[:, :2].clip(0, np.subtract(picture, 1))
+    return np.hstack([near, corners[:, 2:].clip(near + 1, picture)]).astype(np.int64)
 
 
 @lru_cache(maxsize=1024)
@@ -89,7 +107,7 @@ def _writable_name(name: str, class_id: int, font: str | None) -> str:
     return f"class {class_id}"
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=2048)
 def _lettering(text: str, size: int, preferred: str | None) -> Image.Image:
     """A mask of the text with its margins. Every font gets the same height and baseline."""
     found = font_for(text, preferred)
@@ -101,21 +119,31 @@ def _lettering(text: str, size: int, preferred: str | None) -> Image.Image:
     return mask
 
 
-def _free_place(
-    box: Rectangle, label: Size, picture: Size, taken: list[Rectangle]
-) -> Rectangle | None:
-    """A place on the box's edge that is inside the picture and covers no better label."""
-    for top in (box[1] - label.height, box[1], box[3] - label.height, box[3]):
-        if not 0 <= top <= picture.height - label.height:
-            continue
-        for wanted in (box[0], box[2] - label.width):
-            left = max(0, min(wanted, picture.width - label.width))
-            right, bottom = left + label.width, top + label.height
-            if not any(
-                left < x1 and x0 < right and top < y1 and y0 < bottom for x0, y0, x1, y1 in taken
-            ):
-                return left, top, right, bottom
-    return None
+def _places(box: list[int], label: Size, picture: Size) -> Boxes:
+    """The places on the box's edge that are inside the picture, the most usual first."""
+    tops = (box[1] - label.height, box[1], box[3] - label.height, box[3])
+    lefts = [max(0, min(x, picture.width - label.width)) for x in (box[0], box[2] - label.width)]
+    places = [
+        (left, top, left + label.width, top + label.height)
+        for top in tops
+        if 0 <= top <= picture.height - label.height
+        for left in lefts
+    ]
+    return np.array(places, np.int64).reshape(-1, 4)
+
+
+def _most_hidden(places: Boxes, boxes: Boxes) -> NDArray[np.float64]:
+    """For each place, the largest share of any box that it covers."""
+    low = np.maximum(places[:, None, :2], boxes[:, :2])
+    shared = (np.minimum(places[:, None, 2:], boxes[:, 2:]) - low).clip(0).prod(axis=2)
+    return (shared / (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)).max(axis=1, initial=0)
+
+
+def _best_place(places: Boxes, taken: list[Rectangle], boxes: Boxes) -> Rectangle | None:
+    """Of those that cover no better label, the first that leaves every object in full sight."""
+    places = places[_most_hidden(places, np.array(taken, np.int64).reshape(-1, 4)) == 0]
+    hidden = _most_hidden(places, boxes).clip(_MAY_HIDE / 2)
+    return tuple(places[hidden.argmin()].tolist()) if (hidden <= _MAY_HIDE).any() else None
 
 
 def _paint_label(

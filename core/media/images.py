@@ -1,11 +1,12 @@
 """Any picture as the RGB bytes that its viewer would show."""
 
 import io
+import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import lru_cache, partial
+from typing import IO, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,17 +15,25 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from ..support.errors import InputError, require_extra
 from ..support.files import PathName, existing_file
 from ..support.size import Size
+from .addresses import is_address, redact_address
+from .depth import array_to_bytes, deep_to_bytes, loaded
+
+
+class HasArray(Protocol):
+    def __array__(self) -> NDArray[Any]: ...
+
 
 Pixels = NDArray[np.uint8]  # [height, width, 3], RGB
-ImageSource = PathName | Image.Image | NDArray[Any]
+ImageSource = PathName | bytes | bytearray | memoryview | IO[bytes] | Image.Image | HasArray
 
 MAX_PIXELS = 250_000_000  # the largest phone cameras give 200 million
-_HEIF_SUFFIXES = (".heic", ".heif")
+_HEAD_BYTES = 64
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 # What counts as a picture in a folder. A file that is named outright may end in anything.
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".gif"}
     | {".bmp", ".dib", ".tif", ".tiff", ".jp2", ".j2k", ".jpx", ".tga", ".pcx", ".qoi", ".psd"}
-    | {".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".sgi", ".ras", ".dds", ".ico", *_HEIF_SUFFIXES}
+    | {".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".sgi", ".ras", ".dds", ".ico", ".heic", ".heif"}
 )
 
 _UPRIGHT = {
@@ -39,18 +48,25 @@ _UPRIGHT = {
 _SIDEWAYS = (5, 6, 7, 8)
 _TOP_LAST = (3, 4, 7, 8)  # the top of the scene is the last stored row or column
 _STRIP_PIXELS = 400_000
+_ONE_PICTURE = ("MPO", "PSD")  # their further frames are a photo's previews, or its layers
+_EXPECTED = "expected a picture such as a JPEG or PNG"
+
+log = logging.getLogger(__name__)
 
 
 def load_pixels(image: ImageSource) -> Pixels:
-    """Upright RGB bytes, with white behind whatever is transparent."""
-    if isinstance(image, np.ndarray):
+    """Upright RGB bytes, with white behind whatever is transparent.
+
+    `image` is a path, a file's bytes, an open file, a PIL image, or an array of any library.
+    """
+    if hasattr(image, "__array__"):
         return _from_array(image)
     return _upright_pixels(*_decoded(image))
 
 
 def load_image(image: ImageSource) -> Image.Image:
     """As `load_pixels`, for Pillow. An image that is already upright RGB is not copied."""
-    if isinstance(image, np.ndarray):
+    if hasattr(image, "__array__"):
         return Image.fromarray(_from_array(image))
     return _upright(*_decoded(image))
 
@@ -73,8 +89,7 @@ def _explained(path: PathName | None) -> Iterator[None]:
     except InputError:
         raise
     except UnidentifiedImageError:
-        found = "empty" if path and not os.path.getsize(path) else "not a picture, or damaged"
-        raise InputError(f"{found}; expected a picture such as a JPEG or PNG", path) from None
+        raise InputError(f"not a picture, or damaged; {_EXPECTED}", path) from None
     except Image.DecompressionBombError:
         raise _too_large(2 * (Image.MAX_IMAGE_PIXELS or 0), path) from None
     except Exception as error:  # Pillow's decoders raise many kinds on damaged files
@@ -83,18 +98,47 @@ def _explained(path: PathName | None) -> Iterator[None]:
 
 
 @contextmanager
-def opened_picture(path: PathName) -> Iterator[Image.Image]:
-    """Yield the file with only its header read. Pillow's errors become InputError."""
-    file = existing_file(path, "a picture")
-    if Path(path).suffix.lower() in _HEIF_SUFFIXES:
-        require_extra("heic", f"{path}: reading HEIC", "pillow_heif")
+def _opened(file: PathName | IO[bytes], head: bytes, name: PathName) -> Iterator[Image.Image]:
+    if not head:
+        raise InputError(f"empty; {_EXPECTED}", name)
+    # By content, since phones and messengers hand out HEIC under the name .jpg.
+    if head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS and b"avif" not in head:
+        require_extra("heic", f"{name}: reading HEIC", "pillow_heif")
         from pillow_heif import register_heif_opener
 
         register_heif_opener()
-    with _explained(path), Image.open(file) as image:
+    with _explained(name), Image.open(file) as image:
         if image.width * image.height > MAX_PIXELS:
-            raise _too_large(MAX_PIXELS, path)
+            raise _too_large(MAX_PIXELS, name)
         yield image
+
+
+def opened_picture(path: PathName) -> AbstractContextManager[Image.Image]:
+    """Open the file with only its header read. Pillow's errors become InputError."""
+    if is_address(path):
+        problem = "is an address; pass the picture's bytes, or the frames of read_video"
+        raise InputError(problem, redact_address(str(path)))
+    file = existing_file(path, "a picture")
+    with _explained(path), file.open("rb") as stream:
+        head = stream.read(_HEAD_BYTES)
+    return _opened(file, head, path)
+
+
+def _content(source: Any, name: str) -> bytes:
+    """An open file is read from its start, wherever an earlier reader or writer left it."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    if isinstance(source, io.TextIOBase):
+        raise InputError('opened as text; open it with mode "rb"', name)
+    if not hasattr(source, "read"):
+        raise InputError(
+            f"got {type(source).__name__}; expected a path, bytes, an open file, a PIL image or "
+            "an array"
+        )
+    with suppress(AttributeError, OSError, ValueError):  # pipes and downloads cannot go back
+        source.seek(0)
+    with _explained(name):
+        return bytes(source.read())
 
 
 def exif_value(image: Image.Image, tag: int) -> object:
@@ -112,19 +156,39 @@ def _orientation(image: Image.Image) -> int:
     return orientation if isinstance(orientation, int) else 1
 
 
-def _decoded(source: PathName | Image.Image) -> tuple[Image.Image, int]:
+@lru_cache(maxsize=4096)  # once, though training reads a picture in every epoch
+def _note_once(note: str) -> None:
+    log.warning("%s", note)
+
+
+def _decoded(source: Any) -> tuple[Image.Image, int]:
     """The picture in RGB as it is stored, and its orientation."""
+    if isinstance(source, Image.Image):
+        return _decoded_frame(source)
     if isinstance(source, str | os.PathLike):
-        with opened_picture(source) as opened:
-            return _decoded(opened)
-    if not isinstance(source, Image.Image):
-        raise InputError(f"got {type(source).__name__}; expected a path, PIL image or NumPy array")
+        name, opening = os.fspath(source), partial(opened_picture, source)
+    else:
+        name = getattr(source, "name", None)
+        name = name if isinstance(name, str) else f"the {type(source).__name__} given"
+        content = _content(source, name)
+        opening = partial(_opened, io.BytesIO(content), content[:_HEAD_BYTES], name)
+    with opening() as image:
+        is_several = image.format not in _ONE_PICTURE and getattr(image, "is_animated", False)
+        decoded = _decoded_frame(image, name)
+    if is_several:
+        count = "its"
+        with suppress(InputError), opening() as image:  # a later page may be damaged
+            count = f"its {getattr(image, 'n_frames', '')}"
+        _note_once(f"{name}: only the first of {count} pages or frames is read")
+    return decoded
+
+
+def _decoded_frame(source: Image.Image, name: str | None = None) -> tuple[Image.Image, int]:
     if 0 in source.size:
         raise InputError(f"the picture is {Size(*source.size)}; expected at least one pixel")
-    with _explained(getattr(source, "filename", None)):
+    with _explained(name or getattr(source, "filename", None)):
         orientation = _orientation(source)
-        source.load()
-        return _to_rgb(source), orientation
+        return _to_rgb(loaded(source)), orientation
 
 
 def _upright(image: Image.Image, orientation: int) -> Image.Image:
@@ -149,7 +213,7 @@ def _upright_pixels(image: Image.Image, orientation: int) -> Pixels:
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
-        image = Image.fromarray(_deep_grey_to_bytes(np.asarray(image)))
+        image = Image.fromarray(deep_to_bytes(np.asarray(image)))
     elif image.has_transparency_data:
         colours = (image.convert("LA") if image.mode == "La" else image).convert("RGBA")
         image = Image.new("RGB", image.size, "white")
@@ -164,52 +228,18 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def _deep_grey_to_bytes(values: NDArray[Any]) -> Pixels:
-    """32-bit files state no white level, so take the first usual one that holds every value."""
-    if values.dtype.itemsize == 2:
-        return _scaled(values, 65535)
-    values = np.nan_to_num(values, posinf=0, neginf=0)
-    brightest = float(values.max())
-    # Resampling leaves a 0..1 picture with a few values a little above 1.
-    if values.dtype.kind == "f" and brightest < 2:
-        return _scaled(values, 1)
-    return _scaled(values, 255 if brightest <= 255 else max(brightest, 65535))
-
-
-def _scaled(values: NDArray[Any], white: float) -> Pixels:
-    levels = np.multiply(values, 255 / white, dtype=np.float32)
-    return np.rint(levels, out=levels).clip(0, 255, out=levels).astype(np.uint8)
-
-
-def _array_to_bytes(array: NDArray[Any]) -> Pixels:
-    kind = array.dtype.kind
-    if array.dtype == np.uint8:
-        return array
-    if kind == "b":
-        return _scaled(array, 1)
-    if kind == "u" and array.dtype.itemsize == 2:
-        return _scaled(array, 65535)
-    if kind not in "iuf":
-        raise InputError(f"the array holds {array.dtype}; expected uint8 from 0 to 255")
-    low, high = float(array.min()), float(array.max())
-    white = 1 if kind == "f" and high < 2 else 255
-    slack = white / 4 if kind == "f" else 0  # for the overshoot of resampling
-    if not -slack <= low <= high <= white + slack:
-        raise InputError(
-            f"the array's values run from {low:g} to {high:g}; expected 0 to 255, or floats "
-            "from 0 to 1, with no mean taken off"
-        )
-    return _scaled(array, white)
-
-
-def _from_array(array: NDArray[Any]) -> Pixels:
+def _from_array(source: Any) -> Pixels:
+    try:
+        array = np.asarray(source)
+    except Exception as error:  # such as a tensor on a GPU, whose library says what to do
+        raise InputError(f"the {type(source).__name__} gave no array: {error}") from error
     planes = array[..., None] if array.ndim == 2 else array
     if planes.ndim != 3 or planes.shape[2] not in (1, 3, 4) or not planes.size:
         raise InputError(
             f"the array's shape is {array.shape}; expected one picture as [height, width, 3] in "
             "RGB order, or as grey or RGBA"
         )
-    pixels = _array_to_bytes(planes)
+    pixels = array_to_bytes(planes)
     if pixels.shape[2] == 4:
         return np.asarray(_to_rgb(Image.fromarray(pixels)))
     return pixels if pixels.shape[2] == 3 else pixels.repeat(3, axis=2)

@@ -1,14 +1,19 @@
+import io
 import struct
+import subprocess
+import sys
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
 from core import InputError
+from core.media import depth
 from core.media.folders import files_under
 from core.media.images import image_size, load_image, load_pixels
-from tests.helpers import picture
+from tests.helpers import ROOT, picture
 
 RGB = picture(40, 24)
 GREY = RGB[..., 1]
@@ -66,6 +71,66 @@ def test_grey_of_any_depth(tmp_path, name, values):
     np.testing.assert_array_equal(load_pixels(tmp_path / name), as_rgb(GREY))
 
 
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_a_sensors_bits_in_16_are_scaled(tmp_path, caplog, bits):
+    depth._note_depth.cache_clear()
+    rgba = np.dstack([RGB, np.full_like(GREY, 255)])
+    deep = np.rint(rgba * ((2**bits - 1) / 255)).astype(np.uint16)
+    opaque = np.dstack([deep[..., :3], np.full(GREY.shape, 65535, np.uint16)])
+    for values, expected in ((deep[..., 1], as_rgb(GREY)), (deep[..., :3], RGB), (opaque, RGB)):
+        np.testing.assert_array_equal(load_pixels(values), expected)
+        bgr = values if values.ndim == 2 else values[..., [2, 1, 0, 3][: values.shape[2]]]
+        for name, compression in (("a.png", 1), ("raw.tif", 1), ("lzw.tif", 5)):
+            options = [cv2.IMWRITE_TIFF_COMPRESSION, compression] if "tif" in name else []
+            cv2.imwrite(str(tmp_path / name), bgr, options)
+            with Image.open(tmp_path / name) as opened:
+                for source in (tmp_path / name, (tmp_path / name).read_bytes(), opened, opened):
+                    np.testing.assert_array_equal(load_pixels(source), expected)
+    assert caplog.text.count(f"read as {bits}-bit") == (bits < 16)
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".gif", ".webp", ".png", ".mpo"])
+def test_further_pages_are_noted_once(tmp_path, caplog, suffix):
+    first, *rest = (Image.new("RGB", (8, 8), colour) for colour in ("white", "red", "blue"))
+    first.save(path := tmp_path / f"a{suffix}", save_all=True, append_images=rest)
+    first.save(tmp_path / f"one{suffix}")
+    for source in (path, path, tmp_path / f"one{suffix}"):
+        assert load_pixels(source).min() > 250
+    note = f"{path}: only the first of its 3 pages or frames is read"
+    assert caplog.messages == ([] if suffix == ".mpo" else [note])  # a photo and its previews
+
+
+def test_heic_is_known_by_its_content(tmp_path):
+    heif = pytest.importorskip("pillow_heif").from_pillow(Image.fromarray(RGB))
+    heif.save(tmp_path / "a.jpg", quality=-1, chroma=444)
+    script = (  # in a process where nothing has taught Pillow the format
+        "import sys; from core.media.images import *;"
+        "print(image_size(sys.argv[1]), load_pixels(open(sys.argv[1], 'rb')).shape)"
+    )
+    words = [sys.executable, "-c", script, tmp_path / "a.jpg"]
+    assert subprocess.check_output(words, cwd=ROOT, text=True) == "40x24 (24, 40, 3)\n"
+
+
+def test_bytes_open_files_and_other_libraries_arrays(tmp_path):
+    class Tensor:
+        def __array__(self):
+            return np.rot90(RGB, -1) / 255
+
+    class Download:
+        def read(self):
+            return content
+
+    content = oriented(tmp_path / "a.png", 6).read_bytes()
+    just_written = io.BytesIO()
+    just_written.write(content)
+    with open(tmp_path / "a.png", "rb") as file:
+        for source in (content, bytearray(content), just_written, file, Download(), Tensor()):
+            np.testing.assert_array_equal(load_pixels(source), np.rot90(RGB, -1))
+            np.testing.assert_array_equal(load_image(source), np.rot90(RGB, -1))
+    with pytest.raises(InputError, match=r"a\.png: could not be read: .*closed file"):
+        load_pixels(file)
+
+
 @pytest.mark.parametrize(
     ("mode", "name", "tolerance"),
     [("CMYK", "a.jpg", 6), ("CMYK", "a.tif", 0), ("P", "a.gif", 20), ("RGB", "a.heic", 1)],
@@ -121,6 +186,10 @@ def test_arrays(array, expected):
         (RGB.astype(int) * 4, "values run from"),
         (np.full((2, 2, 3), np.nan), "values run from"),
         (None, "got NoneType"),
+        (b"", "empty"),
+        (b"<html>", "not a picture"),
+        (io.StringIO("a"), "opened as text"),
+        ("http://me:secret@127.0.0.1/a.jpg", r"me:\*\*\*@127.0.0.1/a.jpg: is an address"),
     ],
 )
 def test_what_is_not_a_picture_is_refused(value, phrase):
