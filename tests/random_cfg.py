@@ -98,5 +98,5 @@ def random_cfg(seed, length=10, heads=("yolo", "yolo", "region", "Gaussian_yolo"
             more = _head(rng, classes, heads) + _section("route", layers=-3)
         with contextlib.suppress(InputError):
             shape = parse_cfg(text + more).shapes[-1]
-            text += more * (min(shape[:2]) > 1 and np.prod(shape) < _MOST_VALUES)
+            text += more if min(shape[:2]) > 1 and np.prod(shape) < _MOST_VALUES else ""
     return text + _head(rng, classes, heads)

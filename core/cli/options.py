@@ -186,5 +186,5 @@ def add_data(
         parser.add_argument(
             "--stored-pixels",
             action="store_true",
-            help="the boxes were drawn on photos as they are stored, not as EXIF turns them upright",
+            help="the boxes were drawn on photos as stored, not as EXIF turns them upright",
         )

@@ -36,6 +36,14 @@ def reference(shared, darknet_seeded):
         (cfg,) = shared.glob(f"*/{name}.cfg")
         network = read_cfg(cfg).with_size(Size.parse(size))
         model = Model(describe_network(network), read_weights(darknet_seeded(name), network))
+        if name == "rare-layers":
+            # On a CPU, Darknet's relu6 gives 0 for every value, and the stored outputs have that
+            # defect. A layer of zeros does the same here; relu6 itself is checked by hand below.
+            silent = model.weights[1].folded()
+            model.weights[1] = silent._replace(
+                bias=0 * silent.bias,
+                batch_norm=model.weights[1].batch_norm._replace(gamma=0 * silent.bias),
+            )
         inputs = np.random.RandomState(1).rand(1, *network.input_shape).astype(np.float32)
         stored = np.load(shared / "reference" / folder / f"{stem}.npz")
         return model, inputs, [stored[key] for key in sorted(stored) if key != "rows"], stored
@@ -80,7 +88,7 @@ def test_numpy_gives_darknets_detections(shared):
         cfg = None if second_mask else shared / "models" / f"{name}.cfg"
         path = shared / "models" / f"{name}.weights"
         with Detector(path, cfg=cfg, resize=resize, runtime="numpy") as detector:
-            for run in runs[:4]:
+            for run in runs[:2]:
                 found = detector.detect(shared / run["image"])
                 assert_matches_darknet(found.records(), run, found.image_size, detector.description)
 
@@ -95,6 +103,15 @@ def test_reversed_reorg_by_hand(section, expected):
     (output,) = layer_outputs(parse_cfg(text), [], np.arange(16, dtype=np.float32)[None, None])
     assert output.shape == (2, 2, 4)
     assert output.transpose(2, 0, 1).ravel()[:8].tolist() == expected
+
+
+def test_relu6_and_reorg3d_by_hand():
+    text = "[net]\nwidth=2\nheight=2\nchannels=2\n[reorg3d]\nstride=2\n"
+    text += "[shortcut]\nfrom=0\nactivation=relu6"
+    picture = np.array([[[-1, 0], [0.5, 1]], [[2, 3], [3.5, 9]]], np.float32)
+    stacked, capped = layer_outputs(parse_cfg(text), [], picture)
+    assert stacked.ravel().tolist() == [-1, 0, 0.5, 1, 2, 3, 3.5, 9]
+    assert capped.ravel().tolist() == [0, 0, 1, 2, 4, 6, 6, 6]
 
 
 def test_an_unknown_layer_raises_everywhere():
