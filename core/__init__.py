@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from .export.write import convert as convert
     from .export.write import export_model as export_model
     from .export.write import freeze as freeze
+    from .jobs.detect import JobSummary as JobSummary
+    from .jobs.detect import detect_files as detect_files
     from .media.addresses import redact_address as redact_address
     from .media.drawing import draw as draw
     from .media.video import read_video as read_video
@@ -54,6 +56,8 @@ _HOMES = {
     "freeze": ".export.write",
     "inspect_model": ".models.inspection",
     "verify": ".evaluation.verification",
+    "JobSummary": ".jobs.detect",
+    "detect_files": ".jobs.detect",
     "draw": ".media.drawing",
     "read_video": ".media.video",
     "redact_address": ".media.addresses",

@@ -81,7 +81,7 @@ class Detector:
             source, given, self.description, runtime, threads, tune, pictures
         )
         # Two keep the network busy. With many cores, decoding the pictures needs more.
-        self._stream_workers = min(max(2, (threads or usable_cores()) // 2), _MOST_STREAM_WORKERS)
+        self.workers = min(max(2, (threads or usable_cores()) // 2), _MOST_STREAM_WORKERS)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -137,7 +137,7 @@ class Detector:
         def find(snapshot: ImageSource) -> Detections:
             return self._find(load_pixels(snapshot), self.score, self.iou)
 
-        return ordered_map(find, map(self._snapshot, images), self._stream_workers)
+        return ordered_map(find, map(self._snapshot, images), self.workers)
 
     def close(self) -> None:
         self.runtime.close()

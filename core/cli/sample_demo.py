@@ -3,17 +3,19 @@
 import argparse
 import logging
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from ..datasets.sample import draw_shapes
 from ..export.write import convert, freeze
+from ..jobs.copies import names_a_file
 from ..sample import WEIGHTS
 from ..support.errors import InputError
 from ..support.outputs import check_folder, staged_files
 from ..support.size import Size
-from . import detect
 
 log = logging.getLogger(__name__)
 
@@ -31,13 +33,16 @@ def _convert_and_freeze(folder: Path) -> Path:
     return frozen
 
 
-def run(arguments: argparse.Namespace) -> int:
+@contextmanager
+def sample_arguments(arguments: argparse.Namespace) -> Iterator[argparse.Namespace]:
+    """The command's arguments, completed with a fresh picture and the sample model."""
     for flag in ("cfg", "names", "anchors"):
         if getattr(arguments, flag) is not None:
             raise InputError(f"--{flag} describes a model of yours; add its --model and a picture")
     output, rng = Path(arguments.output or _OUTPUT), np.random.default_rng()
-    picture = output / "sample" / f"shapes-{rng.integers(16**6):06x}.jpg"
-    check_folder(output)
+    home = output.parent if names_a_file(output) else output
+    picture = home / "sample" / f"shapes-{rng.integers(16**6):06x}.jpg"
+    check_folder(home)
     log.info(
         "This is a sample: a very small model that knows only four drawn shapes, "
         "on a picture drawn just now."
@@ -47,8 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
         with staged_files(picture) as stage:
             draw_shapes(rng, _SIZE, _SHAPES).picture.save(stage, quality=90)
         sample = {"sources": [str(picture)], "model": str(model), "output": str(output)}
-        status = detect.run(argparse.Namespace(**{**vars(arguments), **sample}))
-    log.info("The boxes are drawn in %s", output / picture.name)
+        yield argparse.Namespace(**{**vars(arguments), **sample})
+    log.info("The boxes are drawn in %s", output / picture.name if home == output else output)
     log.info("For real photos, with a model that is downloaded once:")
     log.info("  yolov3 detect photo.jpg --model yolov3-tiny --output %s", _OUTPUT)
-    return status

@@ -1,137 +1,139 @@
 """Running a job: reading, the network, drawing and writing all at once."""
 
+import errno
+import math
 import threading
-from collections import deque
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import groupby
+from queue import SimpleQueue
 from typing import Any
-
-import numpy as np
 
 from ..detection.result import Detections
 from ..detector import Detector
 from ..media.images import Pixels, load_pixels
-from ..media.video import count_frames, read_video
+from ..media.video import read_video
 from ..support.errors import InputError
-from ..support.parallel import ordered_map, usable_cores
-from .sources import Kind, OnError, Source
-from .writer import Frame, Writer
+from ..support.parallel import ordered_map
+from .folders import Folder
+from .record import Output
+from .sources import MAX_CAMERAS, Frame, Kind, OnError, Source
 
-_MOST_WORKERS = 4  # each holds a whole picture, which may be hundreds of megabytes
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)  # no source's own
+_BESIDE_THE_NETWORK = 2  # pictures that are being decoded or drawn; each may be very large
+
+_Read = tuple[Frame, Pixels | None] | InputError
+_Done = tuple[Frame, Detections, list[tuple[Output, Any]]] | InputError
 
 
-class Job:
-    """Takes sources through a detector to writers, leaving out what these already hold."""
+def first_needed(source: Source, outputs: Iterable[Output]) -> float:
+    """Infinite if every output has all of it."""
+    return min((output.held.get(source, 0) for output in outputs), default=0)
+
+
+class Pipeline:
+    """Takes sources through a detector to the outputs, leaving out what these already hold.
+
+    All writing is on one thread. Ctrl-C strikes only the main one, so it never cuts a result.
+    """
 
     def __init__(
         self,
         detector: Detector,
-        writers: Sequence[Writer],
+        outputs: Sequence[Output],
+        every: int,
+        on_result: Callable[[Frame, Detections], object],
         on_error: OnError,
-        classes: Collection[int] | None = None,
     ) -> None:
-        self._detector, self._writers, self._on_error = detector, writers, on_error
-        self._classes = None if classes is None else list(classes)
-        self._workers = min(usable_cores(), _MOST_WORKERS)
+        self._detector, self._outputs, self._every = detector, outputs, every
+        self._on_result, self._on_error = on_result, on_error
+        self._network, self._scribe = threading.Semaphore(detector.workers), ThreadPoolExecutor(1)
 
-    def _first_needed(self, source: Source) -> int:
-        counts = (writer.held(source) for writer in self._writers)
-        return min((count for count in counts if count is not None), default=0)
+    def run(self, sources: Sequence[Source]) -> None:
+        """Cameras never end, so they come last, and all at once."""
+        workers = self._detector.workers + _BESIDE_THE_NETWORK
+        others = (source for source in sources if source.kind is not Kind.CAMERA)
+        with self._scribe:
+            for video, run in groupby(others, lambda it: None if it.kind is Kind.PICTURE else it):
+                frames = self._read(video) if video else [(Frame(it), None) for it in run]
+                self._store(ordered_map(self._work, frames, workers), video)
+            self._follow([source for source in sources if source.kind is Kind.CAMERA])
 
-    def is_done(self, source: Source) -> bool:
-        held = self._first_needed(source)
-        try:
-            return held > 0 and (source.kind is Kind.PICTURE or held >= count_frames(source.path))
-        except InputError:
-            return False  # the run will name it
+    def _follow(self, cameras: Sequence[Source]) -> None:
+        """Each takes a frame only when its last is written, so no frame grows old in a queue."""
+        endings: SimpleQueue[BaseException | None] = SimpleQueue()
+        self._network = threading.Semaphore(MAX_CAMERAS)
 
-    def run(self, sources: Iterable[Source], on_frame: Callable[[], object]) -> None:
-        """Close the writers at the end, however it comes."""
-        with ExitStack() as stack:
-            for writer in self._writers:
-                stack.enter_context(writer)
-            results = stack.enter_context(closing(self._detect(self._read(sources))))
-            self._write(results, on_frame)
-
-    def _read(self, sources: Iterable[Source]) -> Iterator[Frame]:
-        for kind, run in groupby(sources, lambda source: source.kind):
-            if kind is Kind.PICTURE:
-                for outcome in ordered_map(_read_picture, run, self._workers):
-                    if isinstance(outcome, InputError):
-                        self._on_error(outcome)
-                    else:
-                        yield outcome
-            else:
-                for source in run:
-                    yield from self._read_video(source)
-
-    def _read_video(self, source: Source) -> Iterator[Frame]:
-        if source.live:
-            frames = read_video(source.path)
-        else:
-            frames = read_video(source.path, self._first_needed(source))
-        try:
-            for pixels, timing in frames:
-                yield Frame(source, pixels, timing)
-        except InputError as error:
-            self._on_error(error)
-
-    def _detect(self, frames: Iterable[Frame]) -> Generator[tuple[Frame, Detections], None, None]:
-        in_network: deque[Frame] = deque()
-        keep_pixels = any(writer.needs_pixels for writer in self._writers)
-
-        def pictures() -> Iterator[Pixels]:
-            for frame in frames:
-                assert frame.pixels is not None
-                in_network.append(frame if keep_pixels else frame._replace(pixels=None))
-                yield frame.pixels
-
-        for found in self._detector.stream(pictures()):
-            if self._classes is not None:
-                found = found[np.isin(found.class_ids, self._classes)]
-            yield in_network.popleft(), found
-
-    def _prepare(self, frame: Frame, found: Detections) -> list[tuple[Writer, Any]]:
-        return [
-            (writer, writer.prepare(frame, found))
-            for writer in self._writers
-            if frame.number >= (writer.held(frame.source) or 0)
-        ]
-
-    def _write(
-        self, results: Iterable[tuple[Frame, Detections]], on_frame: Callable[[], object]
-    ) -> None:
-        """Ctrl-C strikes only the main thread, so on this one it never cuts a frame's results."""
-        failed = threading.Event()
-
-        def write(frame: Frame, preparing: Future[list[tuple[Writer, Any]]]) -> None:
-            if failed.is_set():
-                return  # results have no gaps
+        def follow(camera: Source) -> None:
             try:
-                for writer, prepared in preparing.result():
-                    writer.write(frame, prepared)
-                on_frame()
-            except Exception:
-                failed.set()
+                with closing(self._read(camera)) as frames:
+                    self._store((pool.submit(self._work, it).result() for it in frames), camera)
+                endings.put(None)
+            except BaseException as error:
+                endings.put(error)
+
+        with ThreadPoolExecutor(MAX_CAMERAS) as pool:  # whose end also stops the cameras' threads
+            for camera in cameras:
+                threading.Thread(target=follow, args=[camera], daemon=True).start()
+            for _ in cameras:
+                if error := endings.get():
+                    raise error
+
+    def _read(self, source: Source) -> Generator[_Read, None, None]:
+        try:
+            start = int(first_needed(source, self._outputs))
+            with closing(read_video(source.path, start, self._every)) as frames:
+                yield from ((Frame(source, timing), pixels) for pixels, timing in frames)
+        except Exception as error:
+            yield source.blamed(error)
+
+    def _work(self, read: _Read) -> _Done:
+        if isinstance(read, InputError):
+            return read
+        frame, pixels = read
+        try:
+            pixels = load_pixels(frame.source.path) if pixels is None else pixels
+            with self._network:
+                found = self._detector.detect(pixels)
+            lacking = (it for it in self._outputs if frame.number >= it.held.get(frame.source, 0))
+            return frame, found, [(it, it.prepare(frame, pixels, found)) for it in lacking]
+        except Exception as error:
+            return frame.source.blamed(error)
+
+    def _store(self, results: Generator[_Done, None, None], video: Source | None) -> None:
+        """A video stops at its first failure, so that its results have no gaps."""
+        whole = True
+        with closing(results):
+            for done in results:
+                whole = self._scribe.submit(self._write, done).result()
+                if video and not whole:
+                    break
+        for output in self._outputs:
+            if video and output.held.get(video) != math.inf:
+                self._scribe.submit(self._attempt, video, output, output.end, video, whole).result()
+
+    def _write(self, done: _Done) -> bool:
+        if isinstance(done, InputError):
+            self._on_error(done)
+            return False
+        frame, found, parts = done
+        if written := all(
+            self._attempt(frame.source, it, it.write, frame, part) for it, part in parts
+        ):
+            self._on_result(frame, found)
+        return written
+
+    def _attempt(
+        self, source: Source, output: Output, step: Callable[..., None], *given: Any
+    ) -> bool:
+        """A source's own files may fail it, as by too long a name. Other failures end the job."""
+        try:
+            step(*given)
+            return True
+        except Exception as error:
+            numbers = (getattr(it, "errno", None) for it in (error, error.__cause__))
+            if not isinstance(output, Folder) or any(it in _DISK_FAULTS for it in numbers):
                 raise
-
-        pending: deque[Future[None]] = deque()
-        with ThreadPoolExecutor(self._workers) as painters, ThreadPoolExecutor(1) as scribe:
-            for frame, found in results:
-                preparing = painters.submit(self._prepare, frame, found)
-                pending.append(scribe.submit(write, frame, preparing))
-                while pending and (len(pending) > self._workers or pending[0].done()):
-                    pending.popleft().result()
-            for writing in pending:
-                writing.result()
-
-
-def _read_picture(source: Source) -> Frame | InputError:
-    try:
-        pixels = load_pixels(source.path)
-    except InputError as error:
-        return error
-    pixels.flags.writeable = False  # so that the stream need not copy them
-    return Frame(source, pixels)
+            self._on_error(source.blamed(error))
+            return False

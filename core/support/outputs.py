@@ -59,7 +59,7 @@ class OutputGuard:
     """Checks a command's outputs before any work starts."""
 
     def __init__(self, inputs: Iterable[PathName | None] = (), overwrite: bool = False) -> None:
-        self._inputs, self._overwrite = inputs, overwrite
+        self._inputs, self.overwrite = inputs, overwrite
         self._ledgers: dict[Path, dict[str, str]] = {}
 
     @cached_property
@@ -87,7 +87,7 @@ class OutputGuard:
                 if not os.path.isfile(output):
                     raise InputError("exists and is not a file; choose another output", output)
                 self.refuse_input(output)
-                if not (self._overwrite or self.is_ours(output)):
+                if not (self.overwrite or self.is_ours(output)):
                     raise InputError(
                         "exists, and is not an unchanged output of ours that can be made again; "
                         "choose another output, or add --overwrite",

@@ -12,6 +12,7 @@ LIST_SUFFIXES = frozenset({".txt", ".list", ".lst"})
 MAX_LIST_BYTES = 256 * MEGABYTE
 
 _COMMENT = re.compile(r"(?<=\s)#.*")
+_ADDRESS = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _EMPTY_CELLS = " \t\u00a0,;"  # as a spreadsheet leaves them
 
 # The real folders that a written one may mean: groups of equally likely ones, likeliest first.
@@ -72,8 +73,14 @@ def _present(
             yield line, paths[0]
 
 
+def masked(text: str) -> str:
+    """Text that names no file, for a message: it may be a mistyped address with a password."""
+    text = re.sub(r":.*@", ":***@", text)
+    return re.sub(r"=.*", "=***", text) if re.search(r"\w\w:|\?", text) else text
+
+
 def listed_paths(listing: str, on_error: Callable[[InputError], None]) -> Iterator[str]:
-    """Yield a plain list's paths that exist. Each of the others goes to `on_error`."""
+    """Yield a plain list's addresses and existing paths. Each other line goes to `on_error`."""
 
     def readings(folder: str) -> list[list[str]]:
         """Darknet's lists start from the working folder, and most others from their own."""
@@ -82,11 +89,17 @@ def listed_paths(listing: str, on_error: Callable[[InputError], None]) -> Iterat
     what = "a list of pictures or videos, one path to a line"
     missing, any_found = [], False
     for number, line in numbered_lines(read_text(listing, what, MAX_LIST_BYTES)):
-        if path := resolve_paths({line: number}, listing, readings).get(line):
+        bare = _COMMENT.sub("", line).strip(_EMPTY_CELLS).strip("\"'")
+        paths = (
+            {line: bare}
+            if _ADDRESS.match(bare)
+            else resolve_paths({line: number}, listing, readings)
+        )
+        if path := paths.get(line):
             any_found = True
             yield path
         elif line.strip(_EMPTY_CELLS + '"') and not line.startswith("#"):
-            missing.append((number, line[:200]))
+            missing.append((number, masked(line[:1000])[:200]))
     if not any_found:
         if not missing:
             raise InputError(f"empty; expected {what}", listing)

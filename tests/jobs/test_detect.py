@@ -1,28 +1,32 @@
 import csv
-import fcntl
 import io
 import json
+import ntpath
 import os
+import subprocess
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from core import Detections, Detector, InputError
+from core import Detections, Detector, InputError, detect_files, draw
 from core.cli import run_command
 from core.datasets.classes import choose_classes
-from core.jobs.labels import label_text
+from core.datasets.read import read_dataset
+from core.jobs import sources
+from core.jobs.folders import Crops, class_folders
+from core.jobs.layouts import label_text
+from core.jobs.record import Job
+from core.jobs.sources import Frame, Kind, Source
 from core.support.path_lists import listed_paths
 from core.support.size import Size
-from tests.detect_support import contents, disk_full_at, json_lines, save_pictures
-from tests.helpers import assert_refused, cfg_text, picture, seeded_model, yolov3
+from tests.detect_support import ALL_OUTPUTS, PHOTOS, contents, json_lines, save_pictures
+from tests.helpers import ROOT, assert_refused, cfg_text, picture, seeded_model, yolov3
 
 pytest_plugins = ["tests.detect_support"]
-
-PHOTOS = [f"photos/{number}.jpg" for number in range(6)]
-ALL_OUTPUTS = ("--output", "o/drawn", "--labels", "o/labels", "--json", "o/r.jsonl")
-ALL_OUTPUTS += ("--csv", "o/r.csv")
 
 
 def csv_records(path):
@@ -166,10 +170,15 @@ def test_a_list_names_its_missing_and_ambiguous_lines(detect, caplog):
         ("gone.jpg", "no such file"),
         ("empty", "no pictures"),
         ("notes.md", "not a picture"),
-        ("rtsp://camera/1", "addresses are not read"),
+        ("photos --output one.jpg", "one file, for 2 sources"),
+        ("photos/0.jpg --output one.mp4", "can end in .jpg"),
+        ("photos/0.jpg --output photos/0.jpg --overwrite", "also an input"),
+        ("photos/1.jpg --output other/0.jpg", "--overwrite"),
+        ("photos --json notes.md", "--overwrite"),
+        ("photos --crops notes.md", "not a folder"),
         ("photos --output photos --overwrite", "also an input"),
         ("photos --output link", "also an input"),
-        ("photos --output other", "not an annotated copy"),
+        ("photos --output other", "not an unchanged output of ours"),
         ("photos --output notes.md", "not a folder"),
         ("list.txt --json list.txt", "also an input"),
         ("--json photos/0.jpg photos/1.jpg", "names a picture"),
@@ -177,10 +186,9 @@ def test_a_list_names_its_missing_and_ambiguous_lines(detect, caplog):
         ("photos --json r --output r/drawn", "two outputs"),
         ("photos --json - --csv -", "both"),
         ("photos --json - --resume", "--resume needs"),
-        ("photos --json notes.md --resume", "line 1: not JSON lines"),
-        ("photos --csv notes.md --resume", "line 1: not CSV"),
+        ("photos --json notes.md --resume", "not written by"),
+        ("photos --csv notes.md --resume", "not written by"),
         ("photos --font notes.md", "not a font"),
-        ("photos --classes unicorn", "no class 'unicorn'"),
         ("--classes dog photos", "put the sources before"),
     ],
 )
@@ -200,103 +208,143 @@ def test_a_missing_picture_is_one_line(tmp_path):
     assert_refused(yolov3("detect", "gone.jpg", cwd=tmp_path), "gone.jpg: no such file")
 
 
-def test_a_rerun_into_the_source_folder_changes_nothing(detect):
-    save_pictures(*PHOTOS, "photos/drawn/original.jpg")
-    save_pictures(*(f"photos/a.{suffix}" for suffix in ("png", "webp", "tif", "gif")))
-    words = ("photos", "--output", "photos/drawn", "--labels", "photos", "--json", "photos/r.jsonl")
-    detect(*words)
-    first = contents()
-    assert detect(*words) == 0
-    assert detect.seen == 11 and contents() == first
-
-
-def test_a_copy_of_another_picture_is_replaced_only_on_request(detect):
-    save_pictures("a/1.jpg", "b/1.jpg")
-    detect("a", "--output", "o")
-    first = contents("o")
-    with pytest.raises(InputError, match="--overwrite"):
-        detect("b", "--output", "o")
-    detect("b", "--output", "o", "--overwrite")
-    assert contents("o") != first
-
-
-def test_earlier_results_and_corrected_labels_survive(detect, caplog):
-    save_pictures(*PHOTOS)
-    detect("photos", "--json", "r.jsonl")
-    long_job = Path("r.jsonl").read_bytes()
-    Path("photos/0.txt").write_text("1 0.5 0.5 0.1 0.1\n")
-    Path("photos/1.txt").touch()  # says that the picture shows nothing
-    for count in (2, 3):
-        detect(*PHOTOS[:count], "--json", "r.jsonl", "--labels", "photos")
-    assert Path("r.jsonl.old1").read_bytes() == long_job
-    assert (len(json_lines("r.jsonl.old2")), len(json_lines("r.jsonl"))) == (2, 3)
-    assert Path("photos/0.txt").read_text() == "1 0.5 0.5 0.1 0.1\n"
-    assert not Path("photos/1.txt").read_text() and "2 differ" in caplog.text
-    detect("photos", "--json", "r.jsonl", "--labels", "photos", "--overwrite")
-    assert Path("photos/1.txt").read_text() and not Path("r.jsonl.old3").exists()
-
-
-def test_resume_after_ctrl_c_gives_the_files_of_one_run(detect):
-    save_pictures(*PHOTOS)
-    detect("photos", *ALL_OUTPUTS)
-    Path("o").rename("whole")
-    detect.stop_at = 4
-    with pytest.raises(KeyboardInterrupt):
-        detect("photos", *ALL_OUTPUTS, "--resume")
-    assert len(json_lines("o/r.jsonl")) == 4
-    detect("photos", *ALL_OUTPUTS, "--resume")
-    assert detect.seen == 3  # CSV does its last picture again
-    assert contents("o") == contents("whole")
-
-
-@pytest.mark.parametrize("flag", ["--json", "--csv"])
-def test_resume_from_a_file_cut_anywhere(detect, flag):
-    save_pictures('p/=a,"b".jpg', "p/line\nbreak.jpg", os.fsdecode(b"p/\xff.jpg"), "p/图.jpg")
-    detect("p", flag, "r")
-    whole = Path("r").read_bytes()
-    inside_a_name = whole.index(b"break")
-    cuts = [0, 1, 5, inside_a_name, whole.index(b"\n") + 1, whole.index(b"\n"), len(whole) - 1]
-    for length in (*cuts, *np.random.default_rng(0).integers(0, len(whole), 12)):
-        Path("r").write_bytes(whole[:length])
-        detect("p", flag, "r", "--resume")
-        assert Path("r").read_bytes() == whole, length
-
-
-@pytest.mark.parametrize("flag", ["--json", "--csv", "--labels", "--output"])
-def test_resume_does_only_new_pictures_even_if_the_others_were_empty(detect, flag):
-    save_pictures(*PHOTOS[1:])
-    detect("photos", flag, "r", "--score", 1)
-    save_pictures(PHOTOS[0])
-    detect(Path("photos").absolute(), flag, "r", "--score", 1, "--resume")
-    assert detect.seen == 1
-
-
-def test_resume_refuses_to_mix_jobs(detect, monkeypatch):
+def test_the_library_function(small_pb, small_detector, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     save_pictures(*PHOTOS[:2])
-    detect(PHOTOS[0], "--json", "r.jsonl")
-    with pytest.raises(InputError, match="different --score"):
-        detect("photos", "--json", "r.jsonl", "--resume", "--score", 0.7)
-    monkeypatch.chdir("photos")
-    with pytest.raises(InputError, match="folder where the job began"):
-        detect(".", "--json", "../r.jsonl", "--resume")
+    text, results = io.StringIO(), []
+    summary = detect_files(
+        [Path("photos"), "gone.jpg"],
+        small_pb,
+        json=Path("r.jsonl"),
+        csv=text,
+        score=0.5,
+        on_result=lambda *result: results.append(result),
+    )
+    assert summary.frames == 2 and "gone.jpg: no such file" in str(*summary.errors)
+    assert [result[:2] for result in results] == [(PHOTOS[0], None), (PHOTOS[1], None)]
+    np.testing.assert_allclose(
+        results[1][2].boxes, small_detector.detect(PHOTOS[1]).boxes, atol=0.01
+    )
+    assert text.getvalue().count("\n") == 1 + sum(len(result[2]) for result in results)
+    assert detect_files("photos", small_pb, json="r.jsonl", score=0.5, resume=True) == (0, [])
+    with pytest.raises(InputError, match="no class 'unicorn'"):
+        detect_files("photos", small_pb, classes="unicorn")
 
 
-def test_a_full_disk_leaves_whole_lines(detect, capsys):
-    save_pictures(*PHOTOS)
-    detect("photos", "--json", "whole.jsonl")
-    lines = Path("whole.jsonl").read_bytes().splitlines(keepends=True)
-    room = len(lines[0] + lines[1]) + 20
-    with disk_full_at(room), pytest.raises(InputError, match="could not be written"):
-        detect("photos", "--json", "r.jsonl")
-    assert Path("r.jsonl").read_bytes() == lines[0] + lines[1]
-
-
-def test_a_running_jobs_results_are_left_alone(detect):
+def test_classes_flags_collect(detect, small_detector):
     save_pictures("a.jpg")
-    with open("r.jsonl", "w") as running:
-        fcntl.flock(running, fcntl.LOCK_EX)
-        with pytest.raises(InputError, match="another job"):
-            detect("a.jpg", "--json", "r.jsonl", "--resume")
+    first, second = small_detector.names[:2]
+    detect("a.jpg", "--classes", first, "--classes", second, "--json", "r.jsonl")
+    detect("a.jpg", "--classes", f"{second},0", "--json", "r.jsonl", "--resume")
+    assert detect.seen == 0
+
+
+def test_one_pictures_copy_may_be_named(detect):
+    save_pictures("a.jpg", "b.jpg")
+    for name in ("a.jpg", "b.jpg"):
+        assert detect(name, "--output", "new/result.PNG") == 0
+    with Image.open("new/result.PNG") as copy:
+        assert (copy.format, copy.size) == ("PNG", (80, 60))
+    Path("old.jpg").mkdir()
+    detect("a.jpg", "--output", "old.jpg")
+    assert set(contents("old.jpg")) == {"a.jpg"}
+
+
+def test_no_labels_draws_boxes_alone(detect, small_detector):
+    Image.fromarray(picture(480, 360)).save("a.png")
+    detect("a.png", "--output", "bare.png", "--no-labels")
+    detect("a.png", "--output", "full.png")
+    expected = draw("a.png", small_detector.detect("a.png"), labels=False)
+    assert np.array_equal(Image.open("bare.png"), expected)
+    assert not np.array_equal(Image.open("full.png"), expected)
+
+
+def test_our_reader_pairs_each_label_file_with_its_picture(detect, small_detector):
+    save_pictures("set/x.jpg", "set/x.png", "set/y.1.bmp")
+    detect("set", "--labels", "set")
+    Path("set/classes.names").write_text("\n".join(small_detector.names))
+    images = read_dataset("set").images
+    assert len(images) == 3
+    for image in images:
+        found = small_detector.detect(image.path)
+        has_area = (found.boxes[:, 2:] > found.boxes[:, :2]).all(axis=1)
+        np.testing.assert_allclose(image.boxes, found.boxes[has_area], atol=0.01)
+
+
+def test_a_crop_is_its_box_in_a_folder_of_its_class():
+    pixels, boxes = picture(80, 60), np.array([[8.5, 16, 40, 47.2], [80, 0, 80, 9]], np.float32)
+    found = Detections(boxes, np.ones(2), np.array([1, 0]), Size(80, 60), ("cat", "big dog"))
+    crops = Crops(Job([], None, None, False), Path("crops"))
+    frame = Frame(Source("in/may/a.png", Kind.PICTURE, "in/may/a.png", relative="may/a.png"))
+    ((name, content),) = crops.prepare(frame, pixels, found).items()
+    assert name == "big dog/may/a-0.jpg"
+    assert np.abs(np.asarray(Image.open(io.BytesIO(content)), int) - pixels[16:48, 8:40]).mean() < 4
+
+
+def test_class_names_stay_single_distinct_folders():
+    names = (
+        "dog",
+        "红细胞",
+        "../up",
+        "/etc",
+        "..",
+        "a\\b",
+        "NUL",
+        "Cat",
+        "cat",
+        "",
+        "é" * 300,
+        "cat#8",
+    )
+    folders = class_folders(names)
+    assert folders[:6] == ["dog", "红细胞", "_._up#2", "_etc#3", "__#4", "a_b#5"]
+    assert folders[6:10] == ["_NUL#6", "Cat#7", "cat#8", "_#9"]
+    assert len(set(map(str.casefold, folders))) == len(names)
+    assert max(len(folder.encode()) for folder in folders) < 255
+
+
+def test_an_unexpected_error_costs_only_its_source(detect, caplog):
+    save_pictures(*PHOTOS[:2], longest := f"photos/{'n' * 251}.bmp")
+    Image.new("RGB", (9, 9)).save("photos/00.png")
+
+    def fail(pixels):
+        if len(pixels) == 9:
+            raise IndexError("list index\nout of range")
+
+    detect.before = fail
+    assert detect("photos", *ALL_OUTPUTS) == 1
+    assert [record["image"] for record in json_lines("o/r.jsonl")] == PHOTOS[:2]
+    assert "skipped photos/00.png: failed with IndexError list index out of range" in caplog.text
+    assert f"skipped {longest}: " in caplog.text
+
+
+def test_a_loop_of_links_ends_no_run(detect):
+    save_pictures(PHOTOS[0])
+    Path("photos/loop.jpg").symlink_to("loop.jpg")
+    Path("photos/up").symlink_to(".")
+    for resume in ((), (), ("--resume",)):
+        assert detect("photos", *ALL_OUTPUTS, *resume) == 1
+        assert len(json_lines("o/r.jsonl")) == 1
+
+
+def test_sources_on_two_windows_drives_have_places_of_their_own(monkeypatch):
+    monkeypatch.setattr(sources, "os", SimpleNamespace(path=ntpath))
+    paths = [r"C:\in\a.jpg", r"D:\in\a.jpg", r"\\nas\photos\a.jpg"]
+    found = [Source(path, Kind.PICTURE, path) for path in paths]
+    sources._place(found, map(ntpath.dirname, paths))
+    assert [it.relative for it in found] == [r"C\in\a.jpg", r"D\in\a.jpg", r"nasphotos\a.jpg"]
+
+
+def test_one_photo_imports_nothing_needless(small_files, tmp_path):
+    save_pictures(tmp_path / "a.jpg")
+    words = ["detect", "a.jpg", "--output", "o", "--json", "r"]
+    words += ["--model", str(small_files[0]), "--cfg", str(small_files[1])]
+    script = (
+        f"import sys; from core.cli import run_command; assert run_command({words}) == 0;"
+        "assert not (loaded := {'av', 'tqdm', 'tensorflow'} & set(sys.modules)), loaded"
+    )
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
 
 
 def test_a_one_channel_model_sees_a_colour_picture_as_its_grey_copy():

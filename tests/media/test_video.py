@@ -115,7 +115,7 @@ def test_a_stopped_video_plays_resumes_and_never_replaces_a_whole_one(detect):
         detect(*words)
     assert frame_times("o/a.mp4") == UNEVEN[:5]
     detect(*words[:-2], "--resume")
-    assert detect.seen == 4  # CSV does its last frame again
+    assert detect.seen == 3
     detect(*words, "--resume")
     assert frame_times("o/a.mp4") == UNEVEN
     assert [line["frame"] for line in json_lines("o/r.jsonl")] == [*range(8)]
