@@ -6,9 +6,12 @@ from itertools import groupby
 SCHEMES = ("rtsp", "rtsps", "http", "https")
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+# Also after a stray space or quote, or with the one slash that pathlib leaves.
+_ANY_SCHEME = re.compile(r"[a-z0-9]{2}://|\b(?:rtsps?|https?):/+", re.IGNORECASE)
 # Up to the last @, since people leave the @, /, ? and # of a password unescaped.
 _PASSWORD = re.compile(r"[^:/?#]*:(.*)@|([^:/?#]*)@", re.DOTALL)
 _SECRET_IN_PATH = re.compile(r"(?:pass|pwd|token|key|secret|auth)[a-z]*=([^&]*)", re.IGNORECASE)
+_FIELD = re.compile(r"(?=[^&])(?:[\w.-]+=(?![=&]|$))?([^&]*)")  # a bare token may end in =
 # Makers call a password anything, so only the fields that tell streams apart are shown.
 _PLAIN_FIELD = re.compile(
     r"(?:action|cam|camera|ch|chn|channel|codec|fps|id|monitor|profile|quality|resolution|src"
@@ -24,17 +27,14 @@ def is_address(source: object) -> bool:
 
 def redact_address(source: str) -> str:
     """Put *** for an address's password and for its query's secrets. Paths stay as they are."""
-    if not (scheme := _SCHEME.match(source)):
+    if not (scheme := _ANY_SCHEME.search(source)):
         return source
     spans = [match.span(1) for match in _SECRET_IN_PATH.finditer(source)]
     if login := _PASSWORD.match(source, scheme.end()):
         spans.append(login.span(login.lastindex or 0))
     if "?" in source:
-        for field in re.compile(r"(?=[^&])(?:[\w.-]+=)?([^&]*)").finditer(
-            source, source.index("?") + 1
-        ):
-            if not _PLAIN_FIELD.fullmatch(field[0]):
-                spans.append(field.span(1))
+        fields = _FIELD.finditer(source, source.index("?") + 1)
+        spans += [field.span(1) for field in fields if not _PLAIN_FIELD.fullmatch(field[0])]
     hidden = {place for span in spans for place in range(*span)}
     runs = groupby(enumerate(source), lambda letter: letter[0] in hidden)
     return "".join("***" if secret else "".join(text for _, text in run) for secret, run in runs)

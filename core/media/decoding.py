@@ -11,7 +11,7 @@ from ..support.errors import InputError
 from ..support.files import PathName
 from .images import Pixels
 
-_USUAL_RATE = Fraction(25)  # for streams that state none
+USUAL_RATE = Fraction(25)  # for streams that state none
 _STATES_ITS_LENGTH = ("mov", "matroska")  # other containers' durations are estimates
 _ONE_CORE_DECODES = 1920 * 1088  # pixels, at a camera's rate
 
@@ -109,7 +109,7 @@ def decode(
     # Each thread that decodes whole frames holds one back, which would make a camera late.
     prompt = live and stream.width * stream.height <= _ONE_CORE_DECODES
     stream.thread_type = "SLICE" if prompt else "AUTO"
-    rate, tick = stream.guessed_rate or stream.average_rate or _USUAL_RATE, stream.time_base
+    rate, tick = stream.guessed_rate or stream.average_rate or USUAL_RATE, stream.time_base
     aspect = stream.sample_aspect_ratio or Fraction(1)
     time = duration = origin = Fraction(0)
     for number, frame in enumerate(_frames(container, stream, packets, name)):

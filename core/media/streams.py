@@ -1,11 +1,14 @@
 """Video over the network: a recording is read once, and a live stream is kept connected."""
 
+import errno
 import logging
 import ssl
+import tempfile
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from fractions import Fraction
+from itertools import chain
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,12 +16,15 @@ import av
 
 from ..support.errors import InputError
 from .addresses import SCHEMES, redact_address
-from .decoding import Decoded, decode, read_packets, video_stream
+from .decoding import USUAL_RATE, Decoded, decode, read_packets, video_stream
 from .relay import Relay
 
 TIMEOUT = 15.0  # seconds of silence, which must outlast the longest segment of a live playlist
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 8.0  # seconds between tries to reconnect
 _MILLISECOND = Fraction(1, 1000)
+_ENCRYPTED = ("https", "rtsps")
+_PLAYLISTS = ("hls", "dash")
+_LONGEST_BACKLOG = 1000  # frames that a live server might send at once to a newcomer
 
 log = logging.getLogger(__name__)
 
@@ -42,59 +48,142 @@ def _checked(address: str) -> str:
     return f"{scheme.lower()}://{rest}"
 
 
-def _options(address: str) -> dict[str, str]:
+def _open(address: str, format: str | None = None) -> Any:
     # With no `file` among them, a playlist cannot name this machine's files.
-    protocols = "tcp,tls,rtp,udp" if address.startswith("rtsp") else "http,https,tcp,tls,crypto"
+    protocols = "rtp,udp" if address.startswith("rtsp") else "http,https,crypto"
     options = {
-        "protocol_whitelist": f"{protocols},httpproxy",
+        "protocol_whitelist": f"{protocols},tcp,tls,httpproxy",
         "rtsp_flags": "prefer_tcp",  # UDP loses parts of frames whenever the machine is busy
         "allowed_media_types": "video",
         "fpsprobesize": "0",
+        "live_start_index": "-1",  # a live playlist's newest segment
+        "reconnect": "1",  # to the same place in a file, as servers hang up on slow readers
+        "reconnect_max_retries": "2",
         "tls_verify": "1",
     }
     if authorities := ssl.get_default_verify_paths().cafile:
         options["ca_file"] = authorities
-    return options
+    return av.open(
+        address, "r", format, container_options=options, timeout=TIMEOUT, metadata_errors="replace"
+    )
 
 
-def _is_live(container: Any, stream: Any) -> bool:
+def _seconds_since(moment: float) -> Fraction:
+    return round((time.monotonic() - moment) * 1000) * _MILLISECOND
+
+
+def _size(container: Any) -> int:
+    return max(container.size or 0, 0)  # older PyAV gives an error code for none
+
+
+def _is_live(container: Any, stream: Any) -> bool | None:
+    """None where the server states no length, as it may for either kind."""
     kind = container.format.name
     if kind == "mpjpeg":
         return True
-    if kind not in ("hls", "dash", "rtsp") and (container.size or 0) > 0:
-        return False
-    # An MP4 sent in fragments states the length of its first one.
-    return not (stream.frames if kind.startswith("mov") else container.duration)
+    if kind in (*_PLAYLISTS, "rtsp"):
+        return not container.duration
+    # An MP4 sent in fragments states the duration of its first one.
+    length = stream.frames if kind.startswith("mov") else container.duration
+    return False if length or _size(container) else None
+
+
+def _arrives_in_real_time(packets: Iterator[Any], stream: Any, seen: list[Any]) -> bool:
+    """A file comes as fast as the network allows. The packets that this takes go to `seen`."""
+    rate = stream.guessed_rate or USUAL_RATE
+    since, recent, total = time.monotonic(), 0, 0
+    for packet in packets:
+        seen.append(packet)
+        recent += packet.stream is stream
+        if total + recent > _LONGEST_BACKLOG:
+            break
+        if (elapsed := _seconds_since(since)) > 1:
+            if recent < 2 * rate * elapsed:
+                return True
+            since, recent, total = time.monotonic(), 0, total + recent
+    return False
+
+
+def _until_hang_up(packets: Iterator[Any], stream: Any, name: str, relay: Relay) -> Iterator[Any]:
+    """A server that states no length may end a file by hanging up, which FFmpeg calls an error."""
+    try:
+        yield from packets
+    except av.FFmpegError as error:
+        if relay.live or error.errno != errno.EIO:
+            raise
+        log.warning("%s: the server states no length, so a broken download would not show", name)
+        flush = av.Packet()
+        flush.stream, flush.time_base = stream, stream.time_base
+        yield flush
+
+
+def _played(container: Any, name: str, relay: Relay) -> Iterator[Decoded]:
+    kind, stream = container.format.name, video_stream(container, name)
+    packets, seen = read_packets(container), list[Any]()
+    if kind not in (*_PLAYLISTS, "rtsp", "mpjpeg") and not _size(container):
+        packets = _until_hang_up(packets, stream, name, relay)
+    if not relay.live:
+        stated = _is_live(container, stream)
+        relay.live = _arrives_in_real_time(packets, stream, seen) if stated is None else stated
+    opened = time.monotonic()
+    for frame in decode(container, chain(seen, packets), name, relay.live):
+        if kind == "mpjpeg":  # it has no clock
+            timing = frame.timing._replace(time=_seconds_since(opened), time_base=_MILLISECOND)
+            frame = frame._replace(timing=timing)
+        elif relay.live and kind in _PLAYLISTS:
+            # A segment arrives all at once, and would be dropped but for its last frame.
+            early = float(frame.timing.time - _seconds_since(opened))
+            if early > 1 + frame.timing.duration:  # a jump in its clock
+                opened -= early
+            else:
+                relay.stopped.wait(early)
+        yield frame
+
+
+def _downloaded(address: str, name: str, relay: Relay) -> Iterator[Decoded]:
+    with tempfile.TemporaryFile() as copy:
+        with _open(address, "data") as raw:
+            for packet in _until_hang_up(read_packets(raw), raw.streams[0], name, relay):
+                if relay.stopped.is_set():
+                    return
+                copy.write(bytes(packet))
+        copy.seek(0)
+        with av.open(copy, "r", "mov", metadata_errors="replace") as container:
+            yield from decode(container, read_packets(container), name)
+
+
+def _frames(address: str, name: str, relay: Relay) -> Iterator[Decoded]:
+    with _open(address) as container:
+        frame = None
+        try:
+            for frame in _played(container, name, relay):
+                yield frame
+            return
+        except (av.FFmpegError, InputError):
+            if frame or relay.live or not container.format.name.startswith("mov"):
+                raise
+    # An MP4 whose index is at its end, from a server that cannot go back to its start.
+    yield from _downloaded(address, name, relay)
 
 
 def _connection(address: str, name: str, relay: Relay) -> Generator[Decoded, None, None]:
     """Yield one connection's frames. FFmpeg's errors and log quote the password, so stay here."""
+    frame = None
     try:
-        with (
-            av.logging.Capture() as messages,
-            av.open(
-                address,
-                container_options=_options(address),
-                timeout=TIMEOUT,
-                metadata_errors="replace",
-            ) as container,
-        ):
-            relay.live = relay.live or _is_live(container, video_stream(container, name))
-            has_clock, opened = container.format.name != "mpjpeg", time.monotonic()
-            for frame in decode(container, read_packets(container), name, relay.live):
+        with av.logging.Capture() as messages:
+            for frame in _frames(address, name, relay):
                 messages.clear()
-                if not has_clock:
-                    arrival = round((time.monotonic() - opened) * 1000) * _MILLISECOND
-                    timing = frame.timing._replace(time=arrival, time_base=_MILLISECOND)
-                    frame = frame._replace(timing=timing)
                 yield frame
         return
     except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
         failure: Exception = InputError("access was refused; check the user and password", name)
     except av.ExitError:
         failure = _Lost(f"no answer for {TIMEOUT:g} seconds")
-    except av.FFmpegError as error:
+    except (av.FFmpegError, OSError) as error:
         failure = _Lost(error.strerror)
+        if error.errno == errno.EIO and address.startswith(_ENCRYPTED) and not frame:
+            hint = "if it signs its own certificate, name that file in SSL_CERT_FILE"
+            failure = _Lost(f"{error.strerror}; {hint}")
     except InputError as error:
         failure = _Lost("the stream broke off") if relay.live else error
     raise failure
@@ -111,8 +200,8 @@ def stream_frames(address: str, relay: Relay) -> Generator[Decoded, None, None]:
                 for frame in frames:
                     if offset is None and number:
                         log.warning("%s: connected again", name)
-                        elapsed = round((time.monotonic() - began) * 1000) * _MILLISECOND
-                        offset = max(elapsed, latest + frame.timing.duration) - frame.timing.time
+                        now = max(_seconds_since(began), latest + frame.timing.duration)
+                        offset = now - frame.timing.time
                     elif offset is None:
                         began, offset = time.monotonic(), -frame.timing.time
                     latest = frame.timing.time + offset

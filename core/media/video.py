@@ -29,8 +29,9 @@ def require_video(source: PathName) -> None:
 @contextmanager
 def opened_video(path: PathName) -> Iterator[Any]:
     """Yield PyAV's container, which has a video stream. FFmpeg's errors become InputError."""
-    if is_address(path):
-        raise InputError("is an address; expected a video file", redact_address(str(path)))
+    if not os.path.exists(path) or os.path.isdir(path):
+        found = "this is a folder" if os.path.isdir(path) else "no such file or camera"
+        raise InputError(f"{found}; expected a video", redact_address(str(path)))
     require_video(path)
     import av
 
@@ -78,6 +79,9 @@ def read_video(
         if not isinstance(value, Integral) or value < least:
             raise InputError(f"{name} is {value!r}; expected a whole number from {least} up")
     path = f"/dev/video{source}" if isinstance(source, int) else source
+    if not isinstance(path, str | os.PathLike):
+        found = type(source).__name__
+        raise InputError(f"got {found}; expected a path, an address or a camera's number")
     require_video(path)
     return _read(path, lambda number: number >= start and number % every == 0)
 
