@@ -23,6 +23,7 @@ TIMEOUT = 15.0  # seconds of silence, which must outlast the longest segment of 
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 8.0  # seconds between tries to reconnect
 _MILLISECOND = Fraction(1, 1000)
 _ENCRYPTED = ("https", "rtsps")
+_WITHOUT_CLOCK = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")
 _PLAYLISTS = ("hls", "dash")
 _LONGEST_BACKLOG = 1000  # frames that a live server might send at once to a newcomer
 
@@ -77,10 +78,10 @@ def _size(container: Any) -> int:
 
 
 def _is_live(container: Any, stream: Any) -> bool | None:
-    """None where the server states no length, as it may for either kind."""
+    """None where the headers leave it open."""
     kind = container.format.name
-    if kind == "mpjpeg":
-        return True
+    if kind == "mpjpeg":  # some cameras state a length that they will never reach
+        return None if _size(container) else True
     if kind in (*_PLAYLISTS, "rtsp"):
         return not container.duration
     # An MP4 sent in fragments states the duration of its first one.
@@ -127,7 +128,7 @@ def _played(container: Any, name: str, relay: Relay) -> Iterator[Decoded]:
         relay.live = _arrives_in_real_time(packets, stream, seen) if stated is None else stated
     opened = time.monotonic()
     for frame in decode(container, chain(seen, packets), name, relay.live):
-        if kind == "mpjpeg":  # it has no clock
+        if relay.live and kind in _WITHOUT_CLOCK:
             timing = frame.timing._replace(time=_seconds_since(opened), time_base=_MILLISECOND)
             frame = frame._replace(timing=timing)
         elif relay.live and kind in _PLAYLISTS:
@@ -153,14 +154,20 @@ def _downloaded(address: str, name: str, relay: Relay) -> Iterator[Decoded]:
 
 
 def _frames(address: str, name: str, relay: Relay) -> Iterator[Decoded]:
-    with _open(address) as container:
-        frame = None
+    try:
+        container = _open(address)
+    except av.InvalidDataError:
+        if not urlsplit(address).path.lower().endswith((".jpg", ".jpeg")):
+            raise
+        container = _open(address, "mpjpeg")  # by its name, FFmpeg took a camera for one picture
+    with container:
+        frame, kind = None, container.format.name
         try:
             for frame in _played(container, name, relay):
                 yield frame
             return
         except (av.FFmpegError, InputError):
-            if frame or relay.live or not container.format.name.startswith("mov"):
+            if frame or relay.live or not kind.startswith("mov"):
                 raise
     # An MP4 whose index is at its end, from a server that cannot go back to its start.
     yield from _downloaded(address, name, relay)

@@ -59,7 +59,7 @@ class Handler(BaseHTTPRequestHandler):
                 site.closing.wait()
             elif path in site.files:
                 self.send_file(site.files[path])
-            elif path == "/camera":
+            elif path in ("/camera", "/camera.jpg", "/camera.mjpg"):
                 self.film()
             elif path == "/camera.ts":
                 self.begin(200, {})
@@ -91,8 +91,8 @@ class Handler(BaseHTTPRequestHandler):
         self.begin(200, {"Content-Type": "multipart/x-mixed-replace; boundary=frame"})
         while site.state == "up" and not site.closing.wait(1 / site.rate):
             Image.fromarray(clock_picture()).save(jpeg := io.BytesIO(), "JPEG")
-            head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {jpeg.tell()}\r\n\r\n"
-            self.wfile.write(head.encode() + jpeg.getvalue() + b"\r\n")
+            head = site.part_head.format(jpeg.tell()).encode()
+            self.wfile.write(head + jpeg.getvalue() + b"\r\n")
         if site.state == "silent":
             site.closing.wait()
 
@@ -108,6 +108,7 @@ def web_camera(rate=50, login=None, tls=None):
             site.socket = tls.wrap_socket(site.socket, server_side=True)
         site.rate, site.login, site.state, site.closing = rate, login, "up", threading.Event()
         site.files, site.kind, site.cut_at, site.requests = {}, "plain", None, []
+        site.part_head = "--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {}\r\n\r\n"
         user = f"{login}@" if login else ""
         site.address = f"http{'s' if tls else ''}://{user}127.0.0.1:{site.server_port}"
         threading.Thread(target=site.serve_forever, args=[0.01], daemon=True).start()

@@ -102,6 +102,21 @@ def test_a_slow_reader_gets_the_newest_frame(site, path):
     wait_until(lambda: threading.active_count() <= threads)
 
 
+@pytest.mark.parametrize(
+    ("path", "head"),
+    [
+        ("/camera", "--frame\r\nContent-Type: image/jpeg\r\n\r\n"),
+        ("/camera.jpg", "\r\n--frame\r\ncontent-length: {}\r\ncontent-type: image/jpeg\r\n\r\n"),
+        ("/camera.mjpg", "--other\nContent-type: image/jpeg\nX-Timestamp: 1\n\n"),
+    ],
+)
+def test_cameras_write_mjpeg_in_many_ways(site, caplog, path, head):
+    site.part_head = head
+    with closing(read_video(site.address + path, start=5)) as frames:
+        assert next(frames)[0].shape == (64, 256, 3)
+    assert not caplog.text
+
+
 @pytest.mark.parametrize("outage", ["down", "silent"])
 def test_a_camera_that_fails_is_reconnected(site, caplog, monkeypatch, outage):
     monkeypatch.setattr(streams, "TIMEOUT", 1)

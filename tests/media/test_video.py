@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from core import InputError
-from core.media.video import read_video
+from core.media.video import count_frames, read_video
 from tests.detect_support import contents, disk_full_at, json_lines
 from tests.helpers import ROOT, picture
 
@@ -83,6 +83,34 @@ def test_a_turned_video_is_detected_and_copied_upright(detect, degrees):
     assert np.abs(next(read_video("a.mp4"))[0] - upright).mean() < 8
     detect("a.mp4", "--output", "o", "--score", 1)
     assert np.abs(played("o/a.mp4")[0] - played("a.mp4")[0]).mean() < 12
+
+
+def test_sound_that_begins_late_costs_no_frame(tmp_path):
+    rng = np.random.default_rng(0)
+    with av.open(str(tmp_path / "a.mpg"), "w", format="mpeg") as container:
+        video = container.add_stream("mpeg2video", 25, width=96, height=96, bit_rate=4_000_000)
+        sound = container.add_stream("mp2", 48000, layout="stereo")
+        for number in range(900):
+            noise = rng.integers(0, 255, (96, 96, 3), np.uint8)
+            container.mux(video.encode(av.VideoFrame.from_ndarray(noise, "rgb24")))
+            if number in range(300, 340):
+                silence = av.AudioFrame.from_ndarray(np.zeros((1, 3840), np.int16), "s16", "stereo")
+                silence.sample_rate, silence.time_base = 48000, Fraction(1, 48000)
+                silence.pts = number * 1920
+                container.mux(sound.encode(silence))
+        container.mux([*video.encode(), *sound.encode()])
+    with av.open(str(tmp_path / "a.mpg")) as container:
+        assert not container.streams.audio
+    assert sum(1 for _ in read_video(tmp_path / "a.mpg")) == count_frames(tmp_path / "a.mpg") == 900
+
+
+def test_every_nth_frame_counts_from_the_first(tmp_path):
+    path = save_video(tmp_path / "a.mp4")
+    chosen = [(timing.number, timing.time * 1000) for _, timing in read_video(path, 1, every=3)]
+    assert chosen == [(3, UNEVEN[3]), (6, UNEVEN[6])]
+    for wrong in ({"every": 0}, {"every": 1.5}, {"start": -1}):
+        with pytest.raises(InputError, match="expected a whole number"):
+            read_video(path, **wrong)
 
 
 def test_a_mirrored_video(tmp_path):
