@@ -12,6 +12,7 @@ EXTRAS = {
     "eval": ["faster-coco-eval>=1.6.5", "matplotlib>=3.9"],
     "plot": ["matplotlib>=3.9"],
     "heic": ["pillow-heif>=0.20"],
+    "keras": ["h5py>=3.11"],
     "litert": ["ai-edge-litert>=2.1.2"],
     "onnx": ["tf2onnx>=1.17", "onnxruntime>=1.20"],
     "openvino": ["openvino>=2026.0"],

@@ -13,7 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--weights",
         metavar="FILE|NAME",
         required=True,
-        help="a Darknet .weights file, or yolov3, yolov3-tiny or yolov3-spp to download",
+        help="a Darknet .weights or Keras .h5 file, or yolov3, yolov3-tiny or yolov3-spp to "
+        "download",
     )
     parser.add_argument(
         "--output", metavar="PREFIX", required=True, help="what the checkpoint's files begin with"

@@ -125,11 +125,14 @@ def stock_network(name: str) -> Network:
     return Network(Size(416, 416), 3, tuple(STOCK_MODELS[name].layers()), source=name)
 
 
-def official_tiny_network() -> Network:
-    network = stock_network("yolov3-tiny")
+def with_last_mask(network: Network, mask: tuple[int, ...]) -> Network:
     *body, head = network.layers
     assert isinstance(head, Yolo)
-    return replace(network, layers=(*body, replace(head, mask=OFFICIAL_TINY_MASK)))
+    return replace(network, layers=(*body, replace(head, mask=mask)))
+
+
+def official_tiny_network() -> Network:
+    return with_last_mask(stock_network("yolov3-tiny"), OFFICIAL_TINY_MASK)
 
 
 def _topology(network: Network) -> list[Layer | int]:

@@ -2,26 +2,29 @@
 
 import re
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from ..darknet.cfg import read_cfg
-from ..darknet.network import Network
-from ..darknet.stock import stock_network
-from ..darknet.weights import BatchNorm, ConvWeights
 from ..support.errors import InputError
-from .checkpoint_files import sidecar_path, variable_names
-from .darknet_files import note_stock_reading, require_known_anchors
+from .binding import StoredArrays, some_of
+from .checkpoint_files import sidecar_path
 from .description import Description
 from .formats import CHECKPOINT, ModelFile
-from .model import Model, ModelOptions, describe_network
+from .model import Model, ModelOptions
+from .ports import OTHER_SLIM, SLIM_PORTS, Port, load_port
 
-_FIRST_KERNEL = "darknet-53/Conv/weights"
-_FIRST_HEAD_BIAS = "yolo-v3/Conv_6/biases"
+# An optimiser keeps its slots for a variable under that variable's name.
+_VARIABLE = re.compile(
+    r"(?P<scope>(?:.*/)?)Conv(?:_(?P<number>[1-9]\d{0,8}))?/"
+    r"(?P<part>weights|biases|BatchNorm/(?:beta|gamma|moving_mean|moving_variance))"
+    r"(?:/(?P<slot>.+))?"
+)
+_ROLES = {"weights": "kernel", "biases": "bias"}
 
 
 @contextmanager
@@ -39,60 +42,51 @@ def open_checkpoint(prefix: Path) -> Iterator[Any]:
             raise InputError("is cut short or damaged; make or copy it again", prefix) from None
 
 
-def _outer_scope(shapes: Mapping[str, Sequence[int]], prefix: Path) -> str | None:
-    """The scope around the documented variables, if the checkpoint has them."""
-    found = sorted(
-        name.removesuffix(_FIRST_KERNEL) for name in shapes if name.endswith(_FIRST_KERNEL)
-    )
-    if len(found) > 1:
-        raise InputError(f"holds {len(found)} networks, under {found}; save one alone", prefix)
-    return found[0] if found else None
+def _find_port(scopes: Collection[str], prefix: Path) -> tuple[Port, list[str]]:
+    """The port whose scopes these are, and those of its network in Darknet's order."""
+    for port in (*SLIM_PORTS, OTHER_SLIM):
+        first = port.scopes[0]
+        outers = sorted(scope.removesuffix(first) for scope in scopes if scope.endswith(first))
+        if len(outers) > 1:
+            raise InputError(
+                f"holds convolutions under {len(outers)} scopes ({some_of(outers)}), as several "
+                "networks or an unknown port would; save one network alone",
+                prefix,
+            )
+        if outers and port.outer_scope in (None, outers[0]):
+            return port, [outers[0] + scope for scope in port.scopes]
+    raise InputError("holds no slim convolutions (Conv/weights, ...); it is another model", prefix)
 
 
-def _undescribed_network(
-    shapes: Mapping[str, Sequence[int]], outer: str | None, options: ModelOptions, prefix: Path
-) -> Network:
-    if options.cfg is not None:
-        return read_cfg(options.cfg)
-    if outer is None or f"{outer}{_FIRST_HEAD_BIAS}" not in shapes:
-        raise InputError(
-            f"has neither {sidecar_path(prefix).name} beside it nor the documented variables "
-            "(darknet-53/Conv..., yolo-v3/Conv...); restore that file, or add --cfg",
-            prefix,
-        )
-    classes = max(shapes[f"{outer}{_FIRST_HEAD_BIAS}"][0] // 3 - 5, 1)
-    network = stock_network("yolov3").with_classes(classes)
-    require_known_anchors(network, options, prefix)
-    return network
+def _stored_arrays(reader: Any, prefix: Path) -> tuple[Port, StoredArrays]:
+    shapes = reader.get_variable_to_shape_map()
+    scopes: dict[str, dict[int, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
+    training_state = {}
+    for name, shape in shapes.items():
+        match = _VARIABLE.fullmatch(name)
+        if match and match["slot"]:
+            training_state[name] = match["slot"]
+        elif match:
+            role = _ROLES.get(match["part"], match["part"].removeprefix("BatchNorm/"))
+            scopes[match["scope"]][int(match["number"] or 0)][role] = name
+        elif not shape:  # a step count, a learning rate or the like
+            training_state[name] = name
+    port, order = _find_port(scopes, prefix)
+    convolutions = [names for scope in order for _, names in sorted(scopes[scope].items())]
+    return port, StoredArrays(prefix, shapes, convolutions, training_state, reader.get_tensor)
 
 
 def read_checkpoint(prefix: Path, description: Description | None, options: ModelOptions) -> Model:
-    """Read our own checkpoint or, with no description, one of an old slim port's."""
+    """Read our own checkpoint or, with no description, one of another slim port's."""
     with open_checkpoint(prefix) as reader:
-        shapes = reader.get_variable_to_shape_map()
-        outer = _outer_scope(shapes, prefix)
-        if description is None:
-            network = _undescribed_network(shapes, outer, options, prefix)
-            description = options.apply(describe_network(network))
-            if options.cfg is None:
-                note_stock_reading(network, options)
-        network = description.network
-        weights = []
-        for conv, names in zip(network.convolutions, variable_names(network, outer), strict=True):
-            for name in names:
-                needed = list(conv.kernel_shape if name == names[0] else conv.kernel_shape[3:])
-                if shapes.get(name) != needed:
-                    raise InputError(
-                        f"{name} is {shapes.get(name, 'missing')} where {network.source} needs "
-                        f"{needed}; these are two different models",
-                        prefix,
-                    )
-            kernel, bias, *statistics = (
-                reader.get_tensor(name).astype("float32") for name in names
+        port, arrays = _stored_arrays(reader, prefix)
+        if description is not None:
+            return Model(description, arrays.bind(description.network))
+        if port is OTHER_SLIM and options.cfg is None:
+            raise InputError(
+                f"has neither {sidecar_path(prefix).name} beside it nor the scopes of a known "
+                "port; restore that file, or add --cfg",
+                prefix,
             )
-            weights.append(
-                ConvWeights(kernel, bias, BatchNorm(*statistics) if statistics else None)
-            )
-            if fault := weights[-1].fault:
-                raise InputError(f"{names[0]} holds {fault}; use an earlier checkpoint", prefix)
-    return Model(description, weights)
+        arrays.require_all_placed("a YOLO network")
+        return load_port(port, arrays, options)

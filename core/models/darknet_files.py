@@ -38,15 +38,23 @@ def complete_options(weights: Path, options: ModelOptions) -> ModelOptions:
     return options._replace(cfg=cfg, names=options.names or (names if names.is_file() else None))
 
 
-def require_known_anchors(network: Network, options: ModelOptions, file: Path) -> None:
-    """Weights that come with no cfg are a stock network's, whose anchors suit only COCO."""
-    if options.anchors is None and network.classes != COCO_CLASSES:
-        raise InputError(
+class UnknownAnchors(InputError):
+    """The weights fit `network`, whose anchors are only the stock ones."""
+
+    def __init__(self, network: Network, file: Path) -> None:
+        super().__init__(
             f"fits {network.source} with {counted_classes(network.classes)}, but does not hold its "
             "anchors, and guessed ones give wrong boxes; add the --cfg or the --anchors of its "
             "training",
             file,
         )
+        self.network = network
+
+
+def require_known_anchors(network: Network, options: ModelOptions, file: Path) -> None:
+    """Weights that come with no cfg are a stock network's, whose anchors suit only COCO."""
+    if options.anchors is None and network.classes != COCO_CLASSES:
+        raise UnknownAnchors(network, file)
 
 
 def note_stock_reading(network: Network, options: ModelOptions) -> None:
@@ -54,6 +62,14 @@ def note_stock_reading(network: Network, options: ModelOptions) -> None:
     anchors = "COCO's anchors" if options.anchors is None else "the given anchors"
     classes = counted_classes(network.classes)
     log.info("note: read as %s with %s, %s and masks %s", network.source, classes, anchors, masks)
+
+
+def asked_resize(network: Network, options: ModelOptions) -> str | None:
+    """Why the resize mode is what it is, if the user chose it."""
+    if options.resize:
+        return "as --resize asks"
+    stated = network.training.get("letter_box")
+    return stated and f"as letter_box={stated} in the cfg asks"
 
 
 def trained_resize(file: WeightsFile) -> tuple[str, str]:
@@ -90,11 +106,7 @@ def load(file: ModelFile, options: ModelOptions) -> Model:
                 "note: using the cfg as written, but the official tiny weights were trained with "
                 "second mask 1,2,3 and are more accurate with it; leave out --cfg to get that"
             )
-    if options.resize:
-        reason = "as --resize asks"
-    elif stated := network.training.get("letter_box"):
-        reason = f"as letter_box={stated} in the cfg asks"
-    else:
+    if not (reason := asked_resize(network, options)):
         version = ".".join(map(str, contents.file.version))
         reason = f"as in {trained_resize(contents.file)[1]}, whose header ({version}) the file has"
     return Model(description, weights, reason)

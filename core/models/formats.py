@@ -42,6 +42,14 @@ WEIGHTS = Format(
 )
 CFG = Format("cfg", "Darknet cfg", "cfg_file", ".cfg")
 CHECKPOINT = Format("checkpoint", "TensorFlow checkpoint", "checkpoint_files")
+KERAS = Format(
+    "keras",
+    "Keras .h5 file",
+    "keras_file",
+    ".h5",
+    # A .keras archive is marked too, so that it is refused by name.
+    mark=rb"\x89HDF\r\n\x1a\n|PK\x03\x04.{26}(metadata|config)\.json",
+)
 PB = Format(
     "pb",
     "frozen TensorFlow graph",
@@ -87,7 +95,7 @@ ONNX = Format(
     needs=("onnx", "tf2onnx"),
 )
 
-FORMATS = (PB, SAVED_MODEL, TFLITE, ONNX, WEIGHTS, CFG, CHECKPOINT)
+FORMATS = (PB, SAVED_MODEL, TFLITE, ONNX, WEIGHTS, CFG, CHECKPOINT, KERAS)
 EXPORTS = {format.name: format for format in FORMATS if format.writer}
 FROZEN = (PB, SAVED_MODEL)
 KINDS = tuple(dict.fromkeys(kind for format in FORMATS for kind in format.kinds))

@@ -11,7 +11,7 @@ from ..darknet.stock import COCO_CLASSES
 from ..darknet.weights import ConvWeights, WeightsFile
 from ..support.files import PathName
 from ..support.size import Size
-from .darknet_files import complete_options
+from .darknet_files import UnknownAnchors, complete_options
 from .description import Description
 from .formats import CFG, FROZEN, WEIGHTS, ModelFile
 from .loading import describe_model, load_model
@@ -52,5 +52,8 @@ def inspect_model(model: PathName, **options: "Unpack[ModelKeywords]") -> Inspec
     if file.format in (CFG, *FROZEN) or not file.format.holds_weights:
         description = describe_model(file, **options)
         return Inspection(file, description.network, description)
-    loaded = load_model(file, given)
+    try:
+        loaded = load_model(file, given)
+    except UnknownAnchors as unknown:
+        return Inspection(file, sized(unknown.network), None)
     return Inspection(file, loaded.description.network, loaded.description, loaded.weights, header)

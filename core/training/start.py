@@ -25,7 +25,7 @@ from ..darknet.text import format_anchors, placeholder_names, read_anchors
 from ..darknet.weights import BatchNorm, ConvWeights
 from ..datasets.anchors import box_sizes, fit_anchors, mean_best_iou
 from ..datasets.record import Dataset
-from ..models.darknet_files import complete_options, trained_resize
+from ..models.darknet_files import UnknownAnchors, complete_options, trained_resize
 from ..models.description import Description, require_detector
 from ..models.formats import WEIGHTS
 from ..models.loading import load_model
@@ -68,7 +68,12 @@ def open_source(weights: PathName | None, options: ModelOptions) -> Source:
         return Source(describe_network(_network_named(options.cfg)))
     file = locate(weights)
     if file.format is not WEIGHTS:
-        model = load_model(file, ModelOptions(cfg=options.cfg))
+        try:
+            model = load_model(file, ModelOptions(cfg=options.cfg))
+        except UnknownAnchors as unknown:  # `starting_model` replaces them, unless told not to
+            if options.anchors == "keep":
+                raise
+            model = load_model(file, ModelOptions(anchors=unknown.network.heads[0].layer.anchors))
         description = replace(model.description, kind="heads", precision="float32", tuned=False)
         return Source(description, description.network.convolutions, model.weights)
     beside = complete_options(file.path, ModelOptions(options.cfg))
