@@ -110,6 +110,9 @@ def _opened(file: PathName | IO[bytes], head: bytes, name: PathName) -> Iterator
     with _explained(name), Image.open(file) as image:
         if image.width * image.height > MAX_PIXELS:
             raise _too_large(MAX_PIXELS, name)
+        # Pillow hands it to Ghostscript to run, which no upload or misnamed file may cause.
+        if image.format == "EPS" and not str(file).lower().endswith((".eps", ".ps")):
+            raise InputError(f"is a PostScript program; {_EXPECTED}", name)
         yield image
 
 

@@ -154,12 +154,10 @@ def _downloaded(address: str, name: str, relay: Relay) -> Iterator[Decoded]:
 
 
 def _frames(address: str, name: str, relay: Relay) -> Iterator[Decoded]:
-    try:
-        container = _open(address)
-    except av.InvalidDataError:
-        if not urlsplit(address).path.lower().endswith((".jpg", ".jpeg")):
-            raise
-        container = _open(address, "mpjpeg")  # by its name, FFmpeg took a camera for one picture
+    container = _open(address)
+    if container.format.name == "image2" and not _size(container):
+        container.close()  # for the .jpg in its name, FFmpeg took a camera for one picture
+        container = _open(address, "mpjpeg")
     with container:
         frame, kind = None, container.format.name
         try:

@@ -187,6 +187,7 @@ def test_arrays(array, expected):
         (np.full((2, 2, 3), np.nan), "values run from"),
         (None, "got NoneType"),
         (b"", "empty"),
+        (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 4 4\n%%EndComments\n", "PostScript"),
         (b"<html>", "not a picture"),
         (io.StringIO("a"), "opened as text"),
         ("http://me:secret@127.0.0.1/a.jpg", r"me:\*\*\*@127.0.0.1/a.jpg: is an address"),
