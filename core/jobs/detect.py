@@ -124,7 +124,7 @@ def detect_files(
             on_error(error)
         if waiting:
             total = _frames_ahead(waiting, outputs, every)
-            detector = stack.enter_context(Detector(stored, pictures=total, **settings))
+            detector = stack.enter_context(Detector(stored, pictures=total, bgr=False, **settings))
             on_start(total)
             Pipeline(detector, outputs, every, written, failed).run(waiting)
     return JobSummary(frames, errors)

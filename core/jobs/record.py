@@ -26,7 +26,7 @@ from ..support.versions import FORMAT_VERSION, check_format_version
 from .sources import Frame, Kind, Source
 
 END = -1  # in place of a frame's number: the video has been read whole
-_SPEED_ONLY = ("runtime", "threads", "tune", "pictures")
+_DECIDE_NOTHING = ("runtime", "threads", "tune", "pictures", "bgr")
 _IN_THE_DESCRIPTION = ("cfg", "names", "anchors")
 
 
@@ -49,7 +49,7 @@ def job_settings(
     } | {
         f"--{name.replace('_', '-')}": str(value).removesuffix(".0")
         for name, value in values.items()
-        if value is not None and name not in _SPEED_ONLY + _IN_THE_DESCRIPTION
+        if value is not None and name not in _DECIDE_NOTHING + _IN_THE_DESCRIPTION
     }
 
 
@@ -68,7 +68,7 @@ class Stored(NamedTuple):
     stamp: str
     settings: str  # their checksum
     frame: int
-    content: list[Any]  # the names of its files, or the length and checksum of its text
+    content: list[Any]  # the names of its files, or the length and checksums of its lines
 
 
 def stored_frames(journal: Iterable[Any]) -> Iterator[Stored]:

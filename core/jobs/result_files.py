@@ -1,6 +1,6 @@
 """JSON lines and CSV in a file: written a frame at a time, and never parsed.
 
-The record has the length and checksum of each frame's text, which is enough to go on after it.
+The record has the length and checksums of each frame's lines, which is enough to go on after it.
 """
 
 import logging
@@ -30,6 +30,10 @@ def _record_of(results: Path) -> Path:
     return results.with_name(f".{results.name}.resume")
 
 
+def _line_checksums(text: bytes) -> list[int]:
+    return [zlib.crc32(line) for line in text.split(b"\n")[:-1]]
+
+
 class ResultFile(Output):
     def __init__(self, job: Job, path: Path, layout: Layout) -> None:
         path = Path(os.path.realpath(path)) if path.is_symlink() else path
@@ -49,19 +53,17 @@ class ResultFile(Output):
 
     def _verified(self) -> Iterator[tuple[Stored, bytes]]:
         """Each frame that the file holds. A kill may have cut its end; any other change raises."""
-        text, is_cut, is_recorded = b"", False, False
+        is_ours = False
         with self._path.open("rb") as file:
             for stored in stored_frames(read_journal(self._record)):
-                (length, written), is_recorded = stored.content, True
-                if len(text := file.read(length)) < length or zlib.crc32(text) != written:
-                    # Whole lines can be a part of a frame's rows, but only after a title.
-                    is_cut = (
-                        len(text) < length and bool(self._layout.title) and file.tell() > len(text)
-                    )
+                length, *written = stored.content
+                lines = _line_checksums(text := file.read(length))
+                if len(text) < length or lines != written:
+                    is_ours = len(text) < length and lines == written[: len(lines)]
                     break
+                is_ours = True
                 yield stored, text
-                text = b""
-            if not is_recorded or (not is_cut and (b"\n" in text + file.read(MEGABYTE))):
+            if not is_ours or b"\n" in file.read(MEGABYTE):
                 raise InputError(
                     "exists, but was edited or not written by this release's `detect`; choose "
                     "another output, or start it again with --overwrite and no --resume",
@@ -112,7 +114,7 @@ class ResultFile(Output):
         content, file = text.encode(errors="backslashreplace"), self.start()
         size = file.tell()
         try:
-            self._note(source, frame, [len(content), zlib.crc32(content)])
+            self._note(source, frame, [len(content), *_line_checksums(content)])
             while content:
                 content = content[file.write(content) :]
         except OSError as error:

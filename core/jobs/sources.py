@@ -48,7 +48,7 @@ class Source:
         """Any error, as one line that names this source."""
         if isinstance(error, InputError):
             return error if str(error).startswith(self.name) else InputError(str(error), self.name)
-        words = str(error).split() if self.name == self.path else []  # they may quote a password
+        words = str(error).split() if not is_address(self.path) else []  # they may quote a password
         return InputError(" ".join([f"failed with {type(error).__name__}", *words]), self.name)
 
     def stated_frames(self) -> int | None:
@@ -145,5 +145,7 @@ def _place(sources: Iterable[Source], homes: Iterable[str]) -> None:
         if is_address(source.name):  # other jobs may be reading other channels of its host
             host = re.split(r"[/?#]", source.name.split("://", 1)[1].rpartition("@")[2])[0]
             stem = re.sub(r"[^\w.]+", "-", host)[:80].strip(".-") + f"-{os.urandom(3).hex()}"
-        seen[stem] += 1
+        seen.update({stem, source.name})
+        if seen[source.name] > 1 and is_address(source.name):  # they differ only in what is hidden
+            source.name += f" ({seen[source.name]})"
         source.relative = f"{stem}-{now}{f'-{seen[stem]}' if seen[stem] > 1 else ''}.mp4"

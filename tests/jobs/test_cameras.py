@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from core import InputError, detect_files
+from core.jobs.sources import find_sources
 from tests.detect_support import ALL_OUTPUTS, json_lines, save_pictures
 from tests.media.servers import LOGIN, age, web_camera
 from tests.media.test_video import frame_times, save_video
@@ -93,3 +94,8 @@ def test_an_unexpected_error_does_not_quote_the_address(detect, caplog, monkeypa
         detect("--classes", "dog", address)
     with pytest.raises(InputError, match="at most 32"):
         detect(*[address] * 33)
+
+
+def test_addresses_that_look_alike_without_their_secrets_are_told_apart():
+    found = find_sources([f"rtsp://127.0.0.1/a?token={token}" for token in "xy"], pytest.fail, ())
+    assert [source.name[17:] for source in found] == ["a?token=***", "a?token=*** (2)"]

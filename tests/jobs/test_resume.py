@@ -219,7 +219,9 @@ def test_edited_results_are_refused(detect, flag, resume):
     save_pictures(*PHOTOS[:2])
     detect("photos", flag, "r")
     whole = Path("r").read_bytes()
-    for edited in (whole.replace(b"0.jpg", b"9.jpg"), whole + b"mine\n", b"mine\n"):
+    lines = whole.splitlines(keepends=True)
+    without_one = b"".join(lines[:-2] + lines[-1:])
+    for edited in (whole.replace(b"0.jpg", b"9.jpg"), without_one, whole + b"mine\n", b"mine\n"):
         Path("r").write_bytes(edited)
         with pytest.raises(InputError, match="was edited"):
             detect("photos", flag, "r", *resume)
