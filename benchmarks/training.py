@@ -9,6 +9,7 @@ Both use AdamW. The contestants take turns, each in a new process.
 """
 
 import argparse
+import itertools
 import statistics
 import subprocess
 import sys
@@ -21,8 +22,9 @@ from core.darknet.network import Network
 from core.darknet.stock import stock_network
 from core.datasets.read import read_dataset
 from core.models.model import ModelOptions
+from core.training.pretrained import read_pretrained
 from core.training.recipe import PRECISIONS, Recipe
-from core.training.start import open_source, starting_model
+from core.training.start import starting_model
 
 MODEL = "yolov3-tiny"
 CONTESTANTS = ("yolov3-slim", "pytorch", "pytorch-channels-last")
@@ -32,19 +34,20 @@ WARM_UP = 3
 def our_step(arguments: argparse.Namespace) -> Callable[[], object]:
     from core.training.batches import Batches
     from core.training.cluster import ALONE
-    from core.training.learner import Learner
-    from core.training.team import Team
+    from core.training.session import TrainingSession
+    from core.training.strategy import Strategy
 
     dataset = read_dataset(arguments.data)
     # Stretching fills the whole square, so that both sides work on as many pixels.
     options = ModelOptions(cfg=MODEL, resize="stretch")
     names = tuple(map(str, range(dataset.classes)))
-    model = starting_model(open_source(None, options), dataset, names, options, seed=0).model
+    model = starting_model(read_pretrained(None, options), dataset, names, options, seed=0).model
     recipe = Recipe(batch=arguments.batch, precision=arguments.precision, freeze=0)
     batches = Batches(dataset.images, model.description, recipe)
     assert batches.canvas() == model.description.network.size
-    learner = Learner(model, recipe, batches, Team(ALONE, threads=None))
-    return lambda: learner.take_step(1)
+    session = TrainingSession(model, recipe, batches, Strategy(ALONE, threads=None))
+    steps = itertools.count(1)
+    return lambda: session.take_step(next(steps))
 
 
 def torch_layers(network: Network) -> Any:

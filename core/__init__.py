@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from .models.loading import describe_model as describe_model
     from .support.errors import InputError as InputError
     from .timing import benchmark as benchmark
+    from .training.run import resume_training as resume_training
+    from .training.run import train as train
 
 __version__ = "0.2.0"
 
@@ -55,6 +57,8 @@ _HOMES = {
     "export_model": ".export.write",
     "freeze": ".export.write",
     "inspect_model": ".models.inspection",
+    "resume_training": ".training.run",
+    "train": ".training.run",
     "verify": ".evaluation.verification",
     "JobSummary": ".jobs.detect",
     "detect_files": ".jobs.detect",

@@ -1,16 +1,12 @@
 """`yolov3 eval`"""
 
 import argparse
-import logging
-from pathlib import Path
 from typing import Any
 
-from ..datasets.record import Dataset
 from ..evaluation.job import evaluate_model
 from ..evaluation.report import EVAL_SCORE, Report
 from ..support.errors import InputError
 from ..support.tables import format_table
-from ..training.folder import RunFolder
 from . import options
 
 EXAMPLE = "yolov3 eval --model out/tiny.pb --data my_dataset --split val --output report"
@@ -30,12 +26,10 @@ _SUMMARY = (
     "best F1  {f1} at --score {threshold}  (precision {precision}, recall {recall})"
 )
 
-log = logging.getLogger(__name__)
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
-    options.add_data(parser, usual_split="val, else test")
+    options.add_data(parser, required=False, usual_split="val, else test; what a run held out")
     options.add_detector(parser, score=EVAL_SCORE)
     parser.add_argument(
         "--json", metavar="FILE|-", help="write every figure as JSON; - prints it, with no table"
@@ -47,20 +41,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="write both of those, precision-recall plots and pictures of the worst misses",
     )
     options.add_overwrite(parser)
-
-
-def _note_training_pictures(model: Path, data: str, dataset: Dataset) -> None:
-    """Where data has splits, a training split is scored only when the user names it."""
-    run = RunFolder(model)
-    is_own_data = (
-        run.has_plan() and Path(run.read_plan().data.data).resolve() == Path(data).resolve()
-    )
-    if is_own_data and dataset.split is None:
-        log.warning(
-            "note: this run was trained on these pictures, which flatters it; "
-            "its AP on those that it held out is in %s",
-            model / "log.csv",
-        )
 
 
 def _percent(share: float | None) -> str:
@@ -85,7 +65,6 @@ def run(arguments: argparse.Namespace) -> int:
     prints_json = arguments.json == "-"
 
     def show(report: Report) -> None:
-        _note_training_pictures(Path(arguments.model), arguments.data, report.dataset)
         print(report.to_json().rstrip() if prints_json else _as_text(report.to_dict()))
 
     evaluate_model(

@@ -1,8 +1,8 @@
 """The one form that labelled data takes, whatever format it came in."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -95,6 +95,10 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.images)
+
+    def subset(self, is_kept: Iterable[bool]) -> "Dataset":
+        pairs = zip(self.images, is_kept, strict=True)
+        return replace(self, images=tuple(image for image, keep in pairs if keep))
 
     @property
     def classes(self) -> int:

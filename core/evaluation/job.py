@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from ..datasets.read import dataset_files, read_dataset
+from ..datasets.read import dataset_files
 from ..datasets.record import Dataset
 from ..detector import Detector
 from ..models.locate import locate
@@ -16,6 +16,7 @@ from ..support.files import PathName
 from ..support.outputs import OutputGuard, check_folder, staged_files, write_whole
 from .coco import require_scorer, write_results
 from .folder import FILE_NAMES, write_folder
+from .held_out import data_to_score
 from .plots import require_plots
 from .report import EVAL_SCORE, Report, evaluate, require_boxes
 
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 def evaluate_model(
     model: PathName,
-    data: PathName | Dataset,
+    data: PathName | Dataset | None = None,
     *,
     split: str | None = None,
     stored_pixels: bool = False,
@@ -38,11 +39,12 @@ def evaluate_model(
 ) -> Report:
     """Score a model, and write the files that are asked for. Other keywords go to `Detector`.
 
+    A training run needs no `data`: it is scored on the pictures that it held out.
     `on_report` is called before the larger files are written, so that a full disk costs no figures.
     """
     require_scorer()
     if not isinstance(data, Dataset):
-        data = read_dataset(data, split, purpose="eval", stored_pixels=stored_pixels)
+        data = data_to_score(model, data, split, stored_pixels)
     require_boxes(data)
     options = ModelOptions(*map(detector_options.get, ModelOptions._fields))
     inputs = chain(locate(model).files, options.files, dataset_files(data.source))

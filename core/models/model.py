@@ -61,10 +61,8 @@ class ModelOptions(NamedTuple):
             if self.nms not in NMS_KINDS:
                 raise InputError(f"nms is {self.nms!r}; expected {' or '.join(NMS_KINDS)}")
             network = network.with_nms(self.nms)
-        if isinstance(self.names, str | os.PathLike):
-            names = read_names(self.names, network.classes)
-        elif self.names is not None:
-            names = _listed_names(self.names)
+        if self.names is not None:
+            names = given_names(self.names, network.classes)
         return replace(
             description, network=network, names=names, resize=self.resize or description.resize
         )
@@ -90,7 +88,9 @@ class ModelOptions(NamedTuple):
 NO_OPTIONS = ModelOptions()
 
 
-def _listed_names(names: Iterable[str]) -> tuple[str, ...]:
+def given_names(names: PathName | Iterable[str], classes: int | None = None) -> tuple[str, ...]:
+    if isinstance(names, str | os.PathLike):
+        return read_names(names, classes)
     is_ordered = isinstance(names, Iterable) and not isinstance(names, Set)
     listed = tuple(names) if is_ordered else (None,)
     if not all(isinstance(name, str) for name in listed):

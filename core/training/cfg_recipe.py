@@ -41,6 +41,8 @@ def _read(net: Section, head: Section) -> dict[str, Any]:
         del head.unread["iou_loss"]
     # Beside another iou_loss, the normaliser weighs a loss that we do not use.
     is_mse = "iou_loss" not in head.unread
+    # Darknet applies cls_normalizer only along with the weights that these give.
+    has_class_counters = "counters_per_class" in head.unread
     settings = {
         "optimizer": "sgd",
         "batch": batch // subdivisions,
@@ -62,12 +64,14 @@ def _read(net: Section, head: Section) -> dict[str, Any]:
         "ignore_threshold": head.factor("ignore_thresh", 0.5),
         "anchor_threshold": head.factor("iou_thresh", 1),
         "lambda_conf": head.factor("obj_normalizer", 1),
-        "lambda_class": head.factor("cls_normalizer", 1),
-        "lambda_loc": head.factor("iou_normalizer", 1) if is_mse else 1.0,
+        "lambda_class": head.factor("cls_normalizer", 1) if has_class_counters else 1.0,
+        "lambda_loc": head.factor("iou_normalizer", 0.75) if is_mse else 1.0,
         "box_loss": "darknet",
         "size_weight": True,
         "soft_confidence": False,
         "freeze": 0,
+        "freeze_batch_norm": False,
+        "ema": 0.0,
     }
     if "max_batches" in net.unread:
         settings["steps"] = net.integer("max_batches")

@@ -28,6 +28,17 @@ class Cluster(NamedTuple):
 ALONE = Cluster()
 
 
+def trusted_cluster(trusted_network: bool) -> Cluster:
+    cluster = read_cluster()
+    if cluster.workers > 1 and not trusted_network:
+        raise InputError(
+            f"TF_CONFIG names {cluster.workers} workers, which listen on every network interface "
+            "and run anyone's code, even where it names localhost; isolate their network as "
+            "docs/training.md shows, then add --trusted-network"
+        )
+    return cluster
+
+
 def read_cluster() -> Cluster:
     try:
         config = json.loads(os.environ.get("TF_CONFIG", "").strip() or "{}")

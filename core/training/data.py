@@ -1,28 +1,30 @@
-"""Which pictures a run learns from, and which it is judged on."""
+"""Which pictures a run learns from, and which it is validated on."""
 
 import hashlib
 import logging
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..darknet.text import placeholder_names, read_names
-from ..datasets.classes import match_classes
+from ..darknet.stock import COCO_NAMES
+from ..darknet.text import placeholder_names
+from ..datasets.classes import list_some, map_classes, match_classes
 from ..datasets.read import find_splits, read_dataset
 from ..datasets.record import Dataset
-from ..datasets.splits import find_split, split_kind
+from ..datasets.splits import Purpose, find_split, split_kind
+from ..evaluation.held_out import Sides, picture_fingerprints
 from ..support.errors import InputError
-from ..support.files import PathName
+from ..support.tables import format_table
+from .holdout import hold_out, hold_out_by_position
 
 log = logging.getLogger(__name__)
 
-Names = PathName | tuple[str, ...]
-DEFAULT_HOLD_OUT = 0.1
-_MOST_HELD_OUT = 500
-_LEAST_HELD_OUT = 5
 _MOST_UNNAMED_CLASSES = 10_000
+_MOST_CLASSES_SHOWN = 100
+_MOST_SAMPLED = 100
 
 
 class DataOptions(NamedTuple):
@@ -31,30 +33,57 @@ class DataOptions(NamedTuple):
     val_data: str | None = None
     val_split: str | None = None
     hold_out: float | None = None
+    stored_pixels: bool = False
+
+    def read(self, path: str, split: str | None, purpose: Purpose) -> Dataset:
+        return read_dataset(path, split, purpose=purpose, stored_pixels=self.stored_pixels)
 
 
 class TrainingData(NamedTuple):
     training: Dataset
     validation: Dataset | None
     names: tuple[str, ...]
+    sides: Sides
 
     @property
-    def fingerprint(self) -> str:
+    def label_checksum(self) -> str:
         """Changes with the labels, and not with the folder that they lie in."""
         digest = hashlib.sha256()
         for image in (*self.training.images, *(self.validation.images if self.validation else ())):
             digest.update(image.boxes.tobytes() + image.class_ids.tobytes())
         return digest.hexdigest()
 
+    def training_sample(self) -> Dataset | None:
+        """What is scored where nothing is held out."""
+        labelled = [image for image in self.training.images if image.counted.any()]
+        chosen = labelled[:: len(labelled) // _MOST_SAMPLED + 1]
+        return replace(self.training, images=tuple(chosen)) if chosen else None
+
+    def box_counts(self, part: Dataset) -> list[int]:
+        """For each class."""
+        class_ids = np.concatenate([image.class_ids[~image.crowd] for image in part.images])
+        return list(np.bincount(class_ids, minlength=len(self.names)).tolist())
+
+    def summary(self) -> str:
+        parts = {"training": self.training, "validation": self.validation}
+        columns = {title: self.box_counts(part) for title, part in parts.items() if part}
+        rows = list(zip(range(len(self.names)), self.names, *columns.values(), strict=True))
+        pictures = ("", "(pictures)", *(len(part) for part in parts.values() if part))
+        titles = ["id", "class", *(f"{title} boxes" for title in columns)]
+        table = format_table(titles, [*rows[:_MOST_CLASSES_SHOWN], pictures], right=(0, 2, 3))
+        unshown = len(rows) - _MOST_CLASSES_SHOWN
+        return table + (f"\nand {unshown} more classes" if unshown > 0 else "")
+
 
 def class_names(
-    dataset: Dataset, given: Names | None, model_names: tuple[str, ...]
+    dataset: Dataset, model_names: tuple[str, ...], is_trained: bool
 ) -> tuple[str, ...]:
-    """The given names, else the data's. Bare numbers take the model's names if they are as many."""
-    if given is not None:
-        return given if isinstance(given, tuple) else read_names(given)
+    """The data's names. Where they are just the model's, its own order and spelling stay."""
+    is_named = model_names != placeholder_names(len(model_names))
     if dataset.names is not None:
-        return model_names if sorted(model_names) == sorted(dataset.names) else dataset.names
+        rows = map_classes(dataset.names, model_names)
+        is_same = len(rows) == len(model_names) and set(rows) == set(range(len(rows)))
+        return model_names if is_same and is_named else dataset.names
     if dataset.classes > _MOST_UNNAMED_CLASSES:
         raise InputError(
             f"class {dataset.classes - 1} is past the limit of {_MOST_UNNAMED_CLASSES} classes; "
@@ -63,66 +92,114 @@ def class_names(
         )
     if dataset.classes == len(model_names):
         return model_names
-    log.info("note: the data does not name its classes; --names would")
+    # Data may lack a model's last classes. A few numbers beside COCO's 80 are a task of their own.
+    is_few = model_names == COCO_NAMES and 2 * dataset.classes <= len(model_names)
+    if is_trained and dataset.classes < len(model_names) and not is_few:
+        log.warning(
+            "note: the data's class numbers are taken to be the model's, as in eval; if they mean "
+            "other things, give --names"
+        )
+        return model_names
+    log.info("note: the data does not name its classes, so they count as new; --names would")
     return placeholder_names(dataset.classes)
 
 
-def _shared_pictures(first: Dataset, second: Dataset) -> int:
-    paths = [{os.path.realpath(image.path) for image in it.images} for it in (first, second)]
-    return len(paths[0] & paths[1])
+def _has_boxes(dataset: Dataset) -> bool:
+    return any(image.counted.any() for image in dataset.images)
 
 
-def _own_validation(options: DataOptions, training: Dataset) -> Dataset | None:
-    """The data's validation split, unless it is being trained on. Never its test split."""
+def _is_validation_given(options: DataOptions) -> bool:
+    return options.val_data is not None or options.val_split is not None
+
+
+def _read_validation(options: DataOptions, training: Dataset) -> Dataset | None:
+    """What was given, else the data's validation split. Never its test split unasked."""
+    if _is_validation_given(options):
+        return options.read(options.val_data or options.data, options.val_split, "eval")
     split = find_split(find_splits(options.data), "val")
-    if split is None or split_kind(training.split or "") in ("val", "trainval"):
+    is_trained_on = split_kind(training.split or "") in ("val", "trainval")
+    if split is None or is_trained_on or options.hold_out is not None:
         return None
-    validation = read_dataset(options.data, split, purpose="eval")
-    if shared := _shared_pictures(training, validation):
-        log.info("note: split %s is not used, as %d of its pictures are trained on", split, shared)
-        return None
-    return validation
+    return options.read(options.data, split, "eval")
 
 
-def _hold_out(dataset: Dataset, share: float | None) -> tuple[Dataset, Dataset | None]:
-    count = min(round(len(dataset) * (share or 0)), len(dataset) - 1)
-    if share is None:
-        count = min(round(len(dataset) * DEFAULT_HOLD_OUT), _MOST_HELD_OUT)
-        count = count if count >= _LEAST_HELD_OUT else 0
-    # Not the run's seed, so that runs can be compared.
-    order = np.random.default_rng(0).permutation(len(dataset))
-    # A class must not vanish from training, so its first picture stays.
-    staying = {int(c): index for index in order for c in dataset.images[index].class_ids}
-    held = set(order[~np.isin(order, list(staying.values()))][:count].tolist())
-    if not any(dataset.images[index].counted.any() for index in held):
-        log.info("note: nothing is held out for validation, so the last checkpoint counts as best")
+def _without_copies(validation: Dataset, trained: frozenset[str]) -> tuple[Dataset, list[str]]:
+    """Return the pictures that are left, and their fingerprints."""
+    values = picture_fingerprints(validation)
+    if copies := [it.path for it, v in zip(validation.images, values, strict=True) if v in trained]:
+        log.warning(
+            "note: %d of %d validation pictures are left out, as copies of training pictures: %s",
+            len(copies),
+            len(validation),
+            list_some(copies, 3),
+        )
+    is_new = [value not in trained for value in values]
+    return validation.subset(is_new), [value for value in values if value not in trained]
+
+
+def _part(dataset: Dataset, held: set[int]) -> tuple[Dataset, Dataset | None]:
+    is_held = np.isin(np.arange(len(dataset)), list(held))
+    if not _has_boxes(validation := dataset.subset(is_held)):
         return dataset, None
-    log.info("%d of them are held out for validation (--hold-out)", len(held))
-    training, validation = (
-        tuple(image for index, image in enumerate(dataset.images) if (index in held) == is_held)
-        for is_held in (False, True)
-    )
-    return replace(dataset, images=training), replace(dataset, images=validation)
+    return dataset.subset(~is_held), validation
 
 
-def read_training_data(
-    options: DataOptions, given_names: Names | None, model_names: tuple[str, ...]
+def split_data(
+    options: DataOptions, dataset: Dataset, names: tuple[str, ...], before: Sides
 ) -> TrainingData:
-    is_given = options.val_data is not None or options.val_split is not None
-    if is_given and options.hold_out is not None:
+    """No picture that is in the training part, or was trained on `before`, is validated on."""
+    dataset, values = match_classes(dataset, names), picture_fingerprints(dataset)
+    if (validation := _read_validation(options, dataset)) is not None:
+        everything = before.trained.union(values)
+        validation, held_values = _without_copies(match_classes(validation, names), everything)
+        if _has_boxes(validation):
+            return TrainingData(
+                dataset, validation, names, Sides(everything, frozenset(held_values))
+            )
+        if _is_validation_given(options):
+            raise InputError(
+                "has no labelled picture that is not also trained on; give other validation data, "
+                "or none to have some held out",
+                validation.source,
+            )
+        log.info("note: split %s leaves no box to validate on, so it is not used", validation.split)
+    held = hold_out(dataset.images, values, options.hold_out, before)
+    training, validation = _part(dataset, held)
+    held_out = frozenset(values[index] for index in held if validation)
+    if validation:
+        log.info("%d pictures are held out for validation (--hold-out)", len(validation))
+    else:
+        log.info("note: no picture is held out for validation; --hold-out or --val-data gives some")
+    sides = Sides(before.trained.union(values) - held_out, held_out)
+    return TrainingData(training, validation, names, sides)
+
+
+def split_data_as_version_1(
+    options: DataOptions, dataset: Dataset, names: tuple[str, ...]
+) -> TrainingData:
+    """A run's scores compare only while its pictures stay on their sides."""
+
+    def paths(part: Dataset) -> set[str]:
+        return {os.path.realpath(image.path) for image in part.images}
+
+    training = match_classes(dataset, names)
+    validation = _read_validation(options, training)
+    if validation and (_is_validation_given(options) or not paths(training) & paths(validation)):
+        validation = match_classes(validation, names)
+    else:
+        held = hold_out_by_position(training.images, options.hold_out)
+        training, validation = _part(training, held)
+    trained = frozenset(picture_fingerprints(training))
+    scored: Sequence[str] = picture_fingerprints(validation) if validation else ()
+    return TrainingData(training, validation, names, Sides(trained, frozenset(scored) - trained))
+
+
+def read_training_set(options: DataOptions) -> Dataset:
+    if _is_validation_given(options) and options.hold_out is not None:
         raise InputError("give either --hold-out, or --val-data and --val-split")
-    training = read_dataset(options.data, options.split)
-    if all(image.crowd.all() for image in training.images):
+    if not 0 <= (options.hold_out or 0) < 1:
+        raise InputError(f"hold-out is {options.hold_out:g}; expected a share from 0 to under 1")
+    dataset = options.read(options.data, options.split, "train")
+    if all(image.crowd.all() for image in dataset.images):
         raise InputError("has no boxes to learn from; label some objects", options.data)
-    names = class_names(training, given_names, model_names)
-    training, validation = match_classes(training, names), None
-    if is_given:
-        path = options.val_data or options.data
-        validation = read_dataset(path, options.val_split, purpose="eval")
-        if shared := _shared_pictures(training, validation):
-            log.warning("note: %d validation pictures are trained on, which flatters AP", shared)
-    elif options.hold_out is None:
-        validation = _own_validation(options, training)
-    if validation is None:
-        return TrainingData(*_hold_out(training, options.hold_out), names)
-    return TrainingData(training, match_classes(validation, names), names)
+    return dataset

@@ -1,4 +1,7 @@
-"""AdamW and Darknet's SGD, with a state that is plain named variables."""
+"""AdamW, Darknet's SGD and the weights' average, with a state that is plain named variables."""
+
+from collections.abc import Sequence
+from itertools import chain
 
 import tensorflow.compat.v1 as tf
 
@@ -9,6 +12,8 @@ _EPSILON = 1e-8
 # Kernels of this root mean square learn at the stated rate under AdamW.
 _USUAL_SPREAD = 0.05
 _LEAST_SPREAD = 1e-3
+_STEPS_BETWEEN_AVERAGES = 8  # neighbouring steps differ too little to be worth a pass each
+_MULTIPLIER_SLOT = "pace"  # as stored runs have it
 
 
 def slot(variable: tf.Variable, name: str, value: tf.Tensor | None = None) -> tf.Variable:
@@ -23,17 +28,17 @@ class Optimiser:
         """`outputs` names the kernels of the output layers."""
         self._variables, self._recipe = variables, recipe
         self._velocities = [slot(variable, "velocity") for variable in variables]
-        self._squares, self._paces = [], []
+        self._squares, self._rate_multipliers = [], []
         if recipe.optimizer == "adamw":
             self._squares = [slot(variable, "squares") for variable in variables]
-            self._paces = [
-                slot(variable, "pace", self._pace(variable, variable.op.name in outputs))
-                for variable in variables
+            self._rate_multipliers = [
+                slot(it, _MULTIPLIER_SLOT, self._rate_multiplier(it, it.op.name in outputs))
+                for it in variables
             ]
-        self.state = [*self._velocities, *self._squares, *self._paces]
+        self.state = [*self._velocities, *self._squares, *self._rate_multipliers]
 
     @staticmethod
-    def _pace(variable: tf.Variable, is_output: bool) -> tf.Tensor:
+    def _rate_multiplier(variable: tf.Variable, is_output: bool) -> tf.Tensor:
         """Adam's steps have one size, while trained kernels differ in size a hundredfold.
 
         Scaling each kernel's rate by its own size lets one learning rate suit any starting model.
@@ -71,7 +76,7 @@ class Optimiser:
                         v=self._squares[index].handle,
                         beta1_power=powers[0],
                         beta2_power=powers[1],
-                        lr=rate * self._paces[index],
+                        lr=rate * self._rate_multipliers[index],
                         beta1=momentum,
                         beta2=_SQUARES_DECAY,
                         epsilon=_EPSILON,
@@ -79,3 +84,30 @@ class Optimiser:
                     )
             updates.append(update)
         return tf.group(updates)
+
+
+class MovingAverage:
+    """An exponential moving average of the weights, batch-norm statistics included."""
+
+    def __init__(
+        self,
+        weights: Sequence[Sequence[tf.Variable]],
+        averages: Sequence[Sequence[tf.Variable]],
+        recipe: Recipe,
+    ) -> None:
+        self._recipe = recipe
+        self._pairs = list(zip(chain(*averages), chain(*weights), strict=True))
+        self._pairs = self._pairs if recipe.ema else []
+        self.state = [average for average, _ in self._pairs]
+        self._gain = tf.placeholder(tf.float32, [])
+        self._update = tf.group(
+            [it.assign_sub(self._gain * (it - now), read_value=False) for it, now in self._pairs]
+        )
+
+    def update(self, session: tf.Session, step: int) -> None:
+        """Early on it looks back over a tenth of the steps so far, so the start is soon gone."""
+        periods = (_STEPS_BETWEEN_AVERAGES, self._recipe.save_every, self._recipe.steps)
+        if self._pairs and any(step % period == 0 for period in periods):
+            passed = min((step - 1) % period + 1 for period in periods)
+            kept = min(self._recipe.ema, step / (step + 10)) ** passed
+            session.run(self._update, {self._gain: 1 - kept})

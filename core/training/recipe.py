@@ -1,16 +1,17 @@
-"""Every setting of a run. The defaults were chosen on validation data; see docs/training.md."""
+"""Every setting of a run. The defaults were chosen on validation data."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Any
+from typing import Any, TypedDict
 
-from ..heads.loss_options import LossOptions
+from ..heads.loss_options import BOX_LOSSES, LossOptions
 from ..support.errors import InputError
 
 OPTIMIZERS = ("adamw", "sgd")
 FLIPS = ("horizontal", "both", "none")
 PRECISIONS = ("float32", "bfloat16")
+CHOICES = {"optimizer": OPTIMIZERS, "flip": FLIPS, "precision": PRECISIONS, "box_loss": BOX_LOSSES}
 _LIMITS: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("steps", "save_every"), (1, 1e9)),
     **dict.fromkeys(("batch", "accumulate"), (1, 4096)),
@@ -20,8 +21,54 @@ _LIMITS: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("mosaic", "hue", "ignore_threshold", "anchor_threshold"), (0, 1)),
     **dict.fromkeys(("lambda_conf", "lambda_class", "lambda_loc"), (0, 1000)),
     "momentum": (0, 0.999),
+    "ema": (0, 0.99999),
     "jitter": (0, 0.9),
 }
+
+
+class Settings(TypedDict, total=False):
+    """The keywords that stand for the flags of the same names; `yolov3 train --help` has each."""
+
+    steps: int
+    batch: int
+    accumulate: int
+    optimizer: str
+    learning_rate: float
+    warmup: int
+    momentum: float
+    weight_decay: float
+    ema: float
+    frozen: int | str
+    freeze_batch_norm: bool
+    precision: str
+    save_every: int
+    seed: int
+    zoom: float
+    jitter: float
+    flip: str
+    mosaic: float
+    hue: float
+    saturation: float
+    exposure: float
+    multi_scale: bool
+    lambda_conf: float
+    lambda_class: float
+    lambda_loc: float
+    ignore_threshold: float
+    anchor_threshold: float
+    box_loss: str
+    size_weight: bool
+    soft_confidence: bool
+
+
+def checked_settings(given: Mapping[str, Any]) -> dict[str, Any]:
+    """`Settings` under the names that a recipe has for them. None counts as not given."""
+    for name, value in given.items():
+        if name not in Settings.__annotations__:
+            raise InputError(f"training has no setting {name}; see yolov3 train --help")
+        if name in CHOICES and value not in (*CHOICES[name], None):
+            raise InputError(f"{name} is {value!r}; expected {' or '.join(CHOICES[name])}")
+    return {"freeze" if name == "frozen" else name: v for name, v in given.items() if v is not None}
 
 
 def flag_for(setting: str) -> str:
@@ -54,7 +101,9 @@ class Recipe:
     warmup_power: float = 1.0
     # Darknet's steps and scales. With None the rate falls along a cosine.
     drops: tuple[tuple[int, float], ...] | None = None
+    ema: float = 0.99  # the share that the weights' moving average keeps at each step
     freeze: int = 0  # the first so many layers of the cfg
+    freeze_batch_norm: bool = False  # every layer's statistics, though not its scale and offset
     precision: str = "float32"
     seed: int = 0
     save_every: int = 125
@@ -82,6 +131,16 @@ class Recipe:
             return self.learning_rate * math.prod(scale for at, scale in self.drops if at <= step)
         done = (step - self.warmup) / max(self.steps + 1 - self.warmup, 1)
         return self.learning_rate * (1 + math.cos(math.pi * done)) / 2
+
+    def with_steps(self, steps: int) -> "Recipe":
+        """The same schedule, stretched or shrunk to end at `steps`."""
+        if steps == self.steps:
+            return self
+        factor = steps / self.steps
+        # In proportion alone, a short run's warm-up would round to nothing.
+        warmup = max(round(self.warmup * factor), min(self.warmup, steps // 20))
+        drops = self.drops and tuple((round(at * factor), scale) for at, scale in self.drops)
+        return replace(self, steps=steps, warmup=warmup, drops=drops)
 
     def settings(self) -> dict[str, Any]:
         """All settings side by side."""

@@ -1,88 +1,42 @@
 """Starting and resuming runs. TensorFlow is imported only once everything has been checked."""
 
 import logging
-import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from ..darknet.network import Network
-from ..datasets.classes import list_some
-from ..datasets.record import Dataset
-from ..models.model import NO_OPTIONS, ModelOptions
+from ..darknet.text import AnchorSource
+from ..models.model import ModelOptions, given_names
+from ..runtimes.table import IS_X86
 from ..support.errors import InputError
 from ..support.files import PathName
-from .cfg_recipe import cfg_settings, training_keys
-from .cluster import ALONE, Cluster
-from .data import DataOptions, TrainingData, read_training_data
-from .folder import Plan, Progress, RunFolder
-from .history import Entry, can_plot
-from .recipe import Recipe, flag_for
-from .start import Start, layers_to_freeze, open_source, starting_model
+from ..support.size import Size
+from .cluster import Cluster, trusted_cluster
+from .data import DataOptions, TrainingData, class_names, read_training_set, split_data
+from .defaults import complete_recipe, inherited_settings
+from .folder import Checkpoint, RunConfig, RunFolder
+from .history import Metrics, best_of, can_plot
+from .lineage import earlier_sides, resumed_data
+from .pretrained import read_pretrained
+from .recipe import Recipe, Settings, checked_settings, flag_for
+from .start import StartingModel, starting_model
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 log = logging.getLogger(__name__)
 
 # What may change when a run is resumed.
 ADJUSTABLE = ("steps", "learning_rate", "save_every", "batch", "accumulate", "precision")
-_BOXES_FOR_FULL_RATE = 100
-_SAVES = 8
-_MOST_STEPS_UNSAVED = 1000
 
 
-class Machine(NamedTuple):
-    cluster: Cluster = ALONE
-    threads: int | None = None
-
-
-def _default_steps(start: Start, pictures: int, per_step: int) -> int:
-    is_fine_tuning = start.trained_layers > 0
-    least, epochs = (Recipe.steps, 30) if is_fine_tuning else (5 * Recipe.steps, 100)
-    return max(least, math.ceil(epochs * pictures / per_step))
-
-
-def _inherited(network: Network, follows_cfg: bool) -> dict[str, Any]:
-    if not follows_cfg:
-        if keys := training_keys(network):
-            log.info(
-                "note: the cfg's training keys are all unused without --recipe cfg: %s",
-                list_some(keys, 5),
-            )
-        return {}
-    if not training_keys(network):
-        raise InputError("--recipe cfg needs a --cfg that has training settings")
-    settings, unused = cfg_settings(network)
-    if unused:
-        log.info("note: unused: the cfg's %s", list_some(unused, 40))
-    return settings
-
-
-def _default_rate(start: Start, dataset: Dataset, per_step: int) -> float:
-    """Few boxes to a step make noisy gradients, which at full rate wipe out what a model knew."""
-    if not start.trained_layers:
-        return Recipe.learning_rate
-    boxes = per_step * dataset.box_count / len(dataset)
-    share = min(max(math.sqrt(boxes / _BOXES_FOR_FULL_RATE), 0.25), 1)
-    return round(Recipe.learning_rate * share, 5)
-
-
-def _recipe(start: Start, dataset: Dataset, settings: Mapping[str, Any]) -> Recipe:
-    """Complete the given settings with defaults that suit the model and the data."""
-    given = {**settings, "freeze": layers_to_freeze(start, settings.get("freeze", "early"))}
-    if given.get("optimizer") == "sgd":
-        given = {"learning_rate": 0.001, "weight_decay": 0.0005, **given}
-    recipe = Recipe().with_settings(given)
-    per_step = recipe.batch * recipe.accumulate
-    steps = given.get("steps") or _default_steps(start, len(dataset), per_step)
-    defaults = {
-        "steps": steps,
-        "learning_rate": _default_rate(start, dataset, per_step),
-        # A long run has more steps to decay in, and more data to need it less.
-        "weight_decay": Recipe.weight_decay * min(Recipe.steps / steps, 1),
-        "warmup": min(steps // 20, 500),
-        "save_every": min(max(math.ceil(steps / _SAVES), 50), _MOST_STEPS_UNSAVED),
-    }
-    return recipe.with_settings({**defaults, **given})
+class TrainingResult(NamedTuple):
+    folder: Path  # as a model, it stands for the best checkpoint
+    history: Sequence[Metrics]
+    best: Metrics | None  # None on all workers but the first
+    is_validated: bool  # if not, the scores are those of training pictures
 
 
 def _absolute(data: DataOptions) -> DataOptions:
@@ -90,7 +44,9 @@ def _absolute(data: DataOptions) -> DataOptions:
     return data._replace(data=os.path.abspath(data.data), val_data=val_data)
 
 
-def _check_batch(recipe: Recipe, cluster: Cluster) -> None:
+def _check_sharing(recipe: Recipe, cluster: Cluster, threads: int | None) -> None:
+    if threads is not None and threads < 1:
+        raise InputError(f"threads is {threads}; expected 1 or more")
     if recipe.batch % cluster.workers:
         raise InputError(
             f"a batch of {recipe.batch} cannot be shared among {cluster.workers} workers; "
@@ -98,101 +54,186 @@ def _check_batch(recipe: Recipe, cluster: Cluster) -> None:
         )
 
 
+def _prefer_onednn() -> None:
+    """TensorFlow leaves it off on older processors. Reading a checkpoint would be too late."""
+    if IS_X86:
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
 def _claim(folder: RunFolder, cluster: Cluster) -> AbstractContextManager[None]:
     return folder.claimed() if cluster.is_chief else nullcontext()
 
 
-def _train(
-    folder: RunFolder, data: TrainingData, recipe: Recipe, start: Progress, machine: Machine
-) -> list[Entry]:
+def _announce(data: TrainingData, recipe: Recipe, done: int, threads: int | None) -> None:
+    """Say what is about to be done, and set up the device for it before any session exists."""
+    log.info("%s", data.summary())
     pictures = recipe.batch * recipe.accumulate
     log.info(
-        "%d steps of %d pictures (%.1f epochs)%s%s",
+        "%d steps of %d pictures (%.1f epochs) at a rate of up to %g%s%s",
         recipe.steps,
         pictures,
         recipe.steps * pictures / len(data.training),
-        f", of which {start.step} are done" if start.step else "",
+        recipe.learning_rate,
+        f", of which {done} are done" if done else "",
         f"; layers 0 to {recipe.freeze - 1} are frozen" if recipe.freeze else "",
     )
     if not can_plot():
         log.info('note: curves.png needs matplotlib; in your clone, run: pip install ".[plot]"')
+    from ..graph import devices
+
+    devices.set_up_devices(threads)
+    devices.note_unusable_gpu()
+    log.info("training on %s", devices.device_name(threads))
+
+
+def _fit(
+    folder: RunFolder,
+    data: TrainingData,
+    recipe: Recipe,
+    start: Checkpoint,
+    cluster: Cluster,
+    threads: int | None,
+) -> TrainingResult:
     from .loop import Trainer
-    from .team import Team
+    from .strategy import Strategy
 
-    return Trainer(folder, data, recipe, start, Team(*machine)).run()
+    history = Trainer(folder, data, recipe, start, Strategy(cluster, threads)).run()
+    best = (best_of(history) or history[-1]) if cluster.is_chief else None
+    return TrainingResult(folder.path, history, best, data.validation is not None)
 
 
-def start_run(
+def _is_contender(start: StartingModel, data: TrainingData) -> bool:
+    """The starting model may be the best, unless validation is blind to a class that it lacks."""
+    scored = data.validation or data.training_sample() or data.training
+    counts = zip(data.box_counts(data.training), data.box_counts(scored), strict=True)
+    unscored = {class_id for class_id, (taught, seen) in enumerate(counts) if taught and not seen}
+    return start.keeps_heads and unscored <= set(start.known_classes)
+
+
+def train(
+    data: PathName,
     output: PathName,
-    data_options: DataOptions,
+    *,
     weights: PathName | None = None,
-    model_options: ModelOptions = NO_OPTIONS,
-    settings: Mapping[str, Any] | None = None,
-    follows_cfg: bool = False,
-    machine: Machine = Machine(),  # noqa: B008
-) -> list[Entry]:
-    """Train in a new folder. `settings` has the names of `Recipe.settings`."""
-    folder, settings = RunFolder(output), settings or {}
-    if machine.cluster.is_chief:
+    cfg: PathName | None = None,
+    names: PathName | Sequence[str] | None = None,
+    anchors: AnchorSource | None = None,
+    size: Size | int | str | None = None,
+    resize: str | None = None,
+    split: str | None = None,
+    val_data: PathName | None = None,
+    val_split: str | None = None,
+    hold_out: float | None = None,
+    stored_pixels: bool = False,
+    recipe: Literal["default", "cfg"] = "default",
+    threads: int | None = None,
+    trusted_network: bool = False,
+    **settings: "Unpack[Settings]",
+) -> TrainingResult:
+    """Train on the labelled pictures in `data`, and keep the run in the new folder `output`.
+
+    Give `weights` to fine-tune, or only `cfg` to start from scratch. Each keyword is the flag of
+    that name in `yolov3 train --help`. `threads` counts only if TensorFlow has not yet run in
+    this process.
+    """
+    folder, cluster = RunFolder(output), trusted_cluster(trusted_network)
+    _prefer_onednn()
+    given = checked_settings(settings)
+    if recipe not in ("default", "cfg"):
+        raise InputError(f"recipe is {recipe!r}; expected default or cfg")
+    if cluster.is_chief:
         folder.check_unused()
-    source = open_source(weights, model_options)
-    inherited = _inherited(source.description.network, follows_cfg)
-    data = read_training_data(data_options, model_options.names, source.description.names)
-    anchors = model_options.anchors or ("keep" if follows_cfg else None)
-    start = starting_model(
-        source,
-        data.training,
-        data.names,
-        model_options._replace(anchors=anchors),
-        settings.get("seed", Recipe.seed),
+    options = ModelOptions(cfg=cfg, anchors=anchors, size=size, resize=resize)
+    pretrained = read_pretrained(weights, options)
+    inherited = inherited_settings(
+        pretrained.description.network, recipe == "cfg", given.get("steps")
     )
-    recipe = _recipe(start, data.training, {**inherited, **settings})
-    _check_batch(recipe, machine.cluster)
-    flags = {"weights": weights, **model_options._asdict(), "freeze": settings.get("freeze")}
-    flags["recipe"] = "cfg" if follows_cfg else "default"
-    flags = {name: str(value) for name, value in flags.items() if value is not None}
-    with _claim(folder, machine.cluster):
-        if machine.cluster.is_chief:
+
+    val_data = None if val_data is None else str(val_data)
+    data_options = DataOptions(str(data), split, val_data, val_split, hold_out, stored_pixels)
+    dataset = read_training_set(data_options)
+    if names is None:
+        classes = class_names(dataset, pretrained.description.names, pretrained.is_detector)
+    else:
+        classes = given_names(names)
+    parts = split_data(data_options, dataset, classes, earlier_sides(weights))
+
+    if recipe == "cfg" and anchors is None:
+        options = options._replace(anchors="keep")
+    seed = Recipe(seed=given.get("seed", Recipe.seed)).seed
+    start = starting_model(pretrained, parts.training, classes, options, seed)
+    complete = complete_recipe(start, parts.training, {**inherited, **given})
+    _check_sharing(complete, cluster, threads)
+
+    flags = {"weights": weights, "cfg": cfg, "names": names, "anchors": anchors, "size": size}
+    flags |= {"resize": resize, "freeze": given.get("freeze"), "recipe": recipe}
+    config = RunConfig(
+        _absolute(data_options),
+        complete,
+        parts.label_checksum,
+        {name: str(value) for name, value in flags.items() if value is not None},
+    )
+    first = Checkpoint(start.model, history=[Metrics(0)] if _is_contender(start, parts) else [])
+    with _claim(folder, cluster):
+        _announce(parts, complete, 0, threads)
+        if cluster.is_chief:
             folder.check_unused()
-            folder.write_last(Progress(start.model))
-            folder.write_plan(Plan(_absolute(data_options), recipe, data.fingerprint, flags))
-        return _train(folder, data, recipe, Progress(start.model), machine)
+            folder.write_last(first)
+            folder.write_config(config, parts)
+        return _fit(folder, parts, complete, first, cluster, threads)
 
 
-def resume_run(
-    output: PathName,
-    given: Mapping[str, Any] | None = None,
-    machine: Machine = Machine(),  # noqa: B008
-) -> list[Entry]:
-    """Go on from the last checkpoint. `given` may repeat any flag, and change the adjustable."""
-    folder, given = RunFolder(output), dict(given or {})
-    plan = folder.read_plan()
-    moved = {name: given.pop(name) for name in ("data", "val_data") if name in given}
-    recipe = plan.recipe.with_settings(
-        {name: given.pop(name) for name in ADJUSTABLE if name in given}
-    )
-    before = {**plan.data._asdict(), **plan.recipe.settings(), **plan.flags}
-    for name, value in given.items():
-        if str(value) != str(before.get(name)):
-            flag, was = flag_for(name), before.get(name)
+def _refuse_changes(folder: RunFolder, config: RunConfig, repeated: Mapping[str, Any]) -> None:
+    before = {**config.data._asdict(), **config.recipe.settings(), **config.flags}
+    for name, value in repeated.items():
+        flag, was = flag_for(name), before.get(name)
+        if value is not None and value != was and str(value) != str(was):
             raise InputError(
                 f"was started {f'without {flag}' if was is None else f'with {flag} {was}'}, which "
-                f"cannot change; leave {flag} out, or start a new run with --weights {output}",
-                output,
+                f"cannot change; leave {flag} out, or start a new run with --weights {folder.path}",
+                folder.path,
             )
-    _check_batch(recipe, machine.cluster)
-    with _claim(folder, machine.cluster):
-        start, data_options = folder.read_last(), plan.data._replace(**moved)
+
+
+def resume_training(
+    run: PathName,
+    *,
+    data: PathName | None = None,
+    val_data: PathName | None = None,
+    steps: int | None = None,
+    learning_rate: float | None = None,
+    batch: int | None = None,
+    accumulate: int | None = None,
+    precision: str | None = None,
+    save_every: int | None = None,
+    threads: int | None = None,
+    trusted_network: bool = False,
+    **unchanged: Any,
+) -> TrainingResult:
+    """Go on from the run's last checkpoint. Give `data` and `val_data` only if they have moved.
+
+    Any other keyword of `train` may be repeated, with the value that it had.
+    """
+    folder, cluster = RunFolder(run), trusted_cluster(trusted_network)
+    _prefer_onednn()
+    config = folder.read_config()
+    unchanged["freeze"] = unchanged.pop("frozen", None)
+    _refuse_changes(folder, config, unchanged)
+    values = (steps, learning_rate, save_every, batch, accumulate, precision)
+    recipe = config.recipe
+    if steps and config.flags.get("recipe") == "cfg" and unchanged.get("warmup") is None:
+        recipe = recipe.with_steps(steps)
+    recipe = recipe.with_settings(checked_settings(dict(zip(ADJUSTABLE, values, strict=True))))
+    _check_sharing(recipe, cluster, threads)
+    moved: dict[str, Any] = {"data": data, "val_data": val_data}
+    options = config.data._replace(**{name: str(path) for name, path in moved.items() if path})
+    config = config._replace(data=_absolute(options), recipe=recipe)
+    with _claim(folder, cluster):
+        start = folder.read_last()
         if recipe.steps < start.step:
-            raise InputError(f"is at step {start.step} already; give more --steps", output)
-        names = start.model.description.names
-        data = read_training_data(data_options, names, names)
-        if data.fingerprint != plan.fingerprint:
-            raise InputError(
-                "its labels have changed since it began, so its validation scores would not "
-                f"compare; restore them, or start a new run with --weights {folder.last}",
-                output,
-            )
-        if machine.cluster.is_chief:
-            folder.write_plan(plan._replace(data=_absolute(data_options), recipe=recipe))
-        return _train(folder, data, recipe, start, machine)
+            raise InputError(f"is at step {start.step} already; give more --steps", run)
+        parts = resumed_data(folder, config, start.model.description.names)
+        _announce(parts, recipe, start.step, threads)
+        if cluster.is_chief:
+            folder.write_config(config, parts)
+        return _fit(folder, parts, recipe, start, cluster, threads)

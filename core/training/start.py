@@ -2,88 +2,52 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from ..darknet import layers
-from ..darknet.cfg import read_cfg
-from ..darknet.identify import identify
 from ..darknet.network import Convolution, Network
 from ..darknet.stock import (
     COCO_ANCHORS,
     COCO_CLASSES,
-    STOCK_MODELS,
     TINY_ANCHORS,
     stock_name,
-    stock_network,
 )
 from ..darknet.text import format_anchors, placeholder_names, read_anchors
-from ..darknet.weights import BatchNorm, ConvWeights
+from ..darknet.weights import (
+    BatchNorm,
+    ConvWeights,
+)
 from ..datasets.anchors import box_sizes, fit_anchors, mean_best_iou
+from ..datasets.classes import list_some, map_classes
 from ..datasets.record import Dataset
-from ..models.darknet_files import UnknownAnchors, complete_options, trained_resize
-from ..models.description import Description, require_detector
-from ..models.formats import WEIGHTS
-from ..models.loading import load_model
-from ..models.locate import locate
-from ..models.model import Model, ModelOptions, describe_network
+from ..models.description import Description
+from ..models.model import Model, ModelOptions
 from ..support.errors import InputError
-from ..support.files import PathName
 from ..support.size import Size
+from .pretrained import Pretrained
 
 log = logging.getLogger(__name__)
 
 _FIRST_OBJECTNESS = 0.01
+_BOX_ROWS = 5  # of each anchor: tx, ty, tw, th and objectness
 
 
-class Source(NamedTuple):
-    """What `--weights` and `--cfg` hold."""
-
-    description: Description  # of the network to train, still with its old classes
-    convolutions: Sequence[Convolution] = ()  # of the weights, which may be another network's
-    weights: Sequence[ConvWeights] = ()
-
-
-class Start(NamedTuple):
+class StartingModel(NamedTuple):
     model: Model
     trained_layers: int  # so many leading layers have learnt already, output layers aside
+    known_classes: tuple[int, ...] = ()  # those whose rows in the output layers are trained
 
+    @property
+    def keeps_heads(self) -> bool:
+        return bool(self.known_classes)
 
-def _network_named(cfg: PathName) -> Network:
-    is_stock = str(cfg).lower() in STOCK_MODELS and not Path(cfg).is_file()
-    return stock_network(str(cfg).lower()) if is_stock else read_cfg(cfg)
-
-
-def open_source(weights: PathName | None, options: ModelOptions) -> Source:
-    if weights is None:
-        if options.cfg is None:
-            raise InputError(
-                "give --weights to fine-tune, as in --weights yolov3-tiny, or --cfg to start from "
-                "scratch"
-            )
-        return Source(describe_network(_network_named(options.cfg)))
-    file = locate(weights)
-    if file.format is not WEIGHTS:
-        try:
-            model = load_model(file, ModelOptions(cfg=options.cfg))
-        except UnknownAnchors as unknown:  # `starting_model` replaces them, unless told not to
-            if options.anchors == "keep":
-                raise
-            model = load_model(file, ModelOptions(anchors=unknown.network.heads[0].layer.anchors))
-        description = replace(model.description, kind="heads", precision="float32", tuned=False)
-        return Source(description, description.network.convolutions, model.weights)
-    beside = complete_options(file.path, ModelOptions(options.cfg))
-    cfg = _network_named(beside.cfg) if beside.cfg else None
-    if cfg:
-        require_detector(cfg)
-    contents = identify(file.path, cfg)
-    resize, _ = trained_resize(contents.file)
-    description = beside.apply(describe_network(cfg or contents.network, resize))
-    return Source(description, contents.network.convolutions[: contents.held], contents.read())
+    @property
+    def knows_every_class(self) -> bool:
+        return len(self.known_classes) == len(self.model.description.names)
 
 
 def _head_after(network: Network, conv: Convolution) -> layers.Yolo | None:
@@ -129,54 +93,113 @@ def _with_fitted_anchors(network: Network, dataset: Dataset, resize: str) -> Net
     return replace(network, layers=tuple(changed))
 
 
+def _old_rows(pretrained: Pretrained, names: tuple[str, ...]) -> dict[int, int]:
+    """For each class that the weights can already detect, the id that it has there."""
+    old = pretrained.description
+    if not pretrained.is_detector:
+        return {}
+    if old.names == placeholder_names(len(old.names)) and len(old.names) != len(names):
+        return {}
+    rows = map_classes(names, old.names)
+    return {class_id: row for class_id, row in enumerate(rows) if row is not None}
+
+
+def _with_old_rows(
+    fresh: ConvWeights, old: ConvWeights, anchors: int, rows: Mapping[int, int]
+) -> ConvWeights:
+    """An output layer that gives the old one's boxes and objectness, and its scores for `rows`."""
+    new_rows = [*range(_BOX_ROWS), *(_BOX_ROWS + class_id for class_id in rows)]
+    old_rows = [*range(_BOX_ROWS), *(_BOX_ROWS + class_id for class_id in rows.values())]
+    for new, trained in zip(fresh.arrays, old.arrays, strict=True):
+        by_anchor = (*new.shape[:-1], anchors, -1)
+        new.reshape(by_anchor)[..., new_rows] = trained.reshape(by_anchor)[..., old_rows]
+    return fresh
+
+
+def _default_anchors(old: Description, names: tuple[str, ...]) -> str:
+    """For new output layers. A cfg that was written for these classes may bring its own."""
+    is_same_task = old.names in (names, placeholder_names(len(names)))
+    # Stock anchors beside other classes than COCO's are a leftover.
+    is_stock = old.network.heads[0].layer.anchors in (COCO_ANCHORS, TINY_ANCHORS)
+    return "keep" if is_same_task and (not is_stock or len(names) == COCO_CLASSES) else "fit"
+
+
+def _note_heads(pretrained: Pretrained, names: tuple[str, ...], rows: Mapping[int, int]) -> None:
+    old_names, kept = pretrained.description.names, set(rows.values())
+    added = [name for class_id, name in enumerate(names) if class_id not in rows]
+    dropped = [name for row, name in enumerate(old_names) if row not in kept]
+    log.info(
+        "the output layers and anchors are kept%s%s",
+        f"; new classes: {list_some(added)}" if added else "",
+        f"; dropped classes: {list_some(dropped)}" if dropped else "",
+    )
+    if len(names) > 1 and names != old_names == placeholder_names(len(names)):
+        log.info("note: the model's classes have no names, so they are taken in the data's order")
+
+
 def starting_model(
-    source: Source, dataset: Dataset, names: tuple[str, ...], options: ModelOptions, seed: int
-) -> Start:
-    """`options.anchors` may also be "fit" or "keep"."""
-    old = source.description
+    pretrained: Pretrained,
+    dataset: Dataset,
+    names: tuple[str, ...],
+    options: ModelOptions,
+    seed: int,
+) -> StartingModel:
+    """`options.anchors` may also be "fit" or "keep".
+
+    Output layers predict sizes as multiples of their anchors, so new anchors mean new ones.
+    """
+    old, rows = pretrained.description, _old_rows(pretrained, names)
     network = old.network.with_classes(len(names))
     network = network.with_size(Size.parse(options.size or network.size))
     resize = options.resize or old.resize
-    is_same_task = old.names in (names, placeholder_names(len(names)))
-    own_anchors = old.network.heads[0].layer.anchors not in (COCO_ANCHORS, TINY_ANCHORS)
-    # Stock anchors beside other classes than COCO's are a leftover, or our own guess.
-    keeps = is_same_task and (own_anchors or len(names) == COCO_CLASSES)
-    anchors = options.anchors or ("keep" if keeps else "fit")
+    anchors = options.anchors or ("keep" if rows else _default_anchors(old, names))
     if anchors == "fit":
-        network = _with_fitted_anchors(network, dataset, resize)
+        network, rows = _with_fitted_anchors(network, dataset, resize), {}
     elif anchors != "keep":
-        network = network.with_anchors(read_anchors(anchors))
+        before, network = network, network.with_anchors(read_anchors(anchors))
+        rows = {} if pretrained.knows_anchors and network != before else rows
+    elif rows and not pretrained.knows_anchors:
+        log.warning(
+            "note: the weights do not hold their anchors, so COCO's are assumed; if they were "
+            "trained with others, add their --cfg or --anchors"
+        )
 
     rng = np.random.default_rng(seed)
-    stored = dict(enumerate(zip(source.convolutions, source.weights, strict=True)))
+    stored = dict(enumerate(zip(pretrained.convolutions, pretrained.weights, strict=True)))
     weights, trained_layers, loaded = [], len(network.layers), 0
     for index, conv in enumerate(network.convolutions):
         theirs, values = stored.get(index, (None, None))
-        fits = theirs is not None and theirs[:3] == conv[:3]
-        if _head_after(network, conv):
-            fits = fits and is_same_task
-        elif not fits:
-            trained_layers = min(trained_layers, conv.position)
-        if values is not None and fits and conv.position < trained_layers:
+        if head := _head_after(network, conv):
+            fresh = _fresh(network, conv, rng)
+            weights.append(
+                _with_old_rows(fresh, values, len(head.mask), rows) if rows and values else fresh
+            )
+            loaded += bool(rows)
+        elif theirs and values and theirs[:3] == conv[:3] and conv.position < trained_layers:
             weights.append(values)
             loaded += 1
         else:
+            trained_layers = min(trained_layers, conv.position)
             weights.append(_fresh(network, conv, rng))
     if stored and not loaded:
         raise InputError(
             "shares no first layer with the weights; give their own cfg", network.source
         )
     log.info(
-        "%s at %s: %d of %d convolutions start from trained weights",
+        "%s at %s (%s): %d of %d convolutions start from trained weights",
         stock_name(network) or network.source,
         network.size,
+        resize,
         loaded,
         len(weights),
     )
-    return Start(Model(Description(network, names, resize), weights), trained_layers)
+    if rows:
+        _note_heads(pretrained, names, rows)
+    model = Model(Description(network, names, resize), weights)
+    return StartingModel(model, trained_layers, tuple(rows))
 
 
-def layers_to_freeze(start: Start, choice: int | str) -> int:
+def layers_to_freeze(start: StartingModel, choice: int | str) -> int:
     """`choice` is a count of layers, "backbone", or "early": those finer than an eighth."""
     network = start.model.description.network
     first_head = next(at for at, it in enumerate(network.layers) if isinstance(it, layers.Yolo))

@@ -34,6 +34,6 @@ def test_a_stored_model_gives_what_opencv_does(name):
 
 def test_a_stored_run_has_its_settings_and_optimiser_state():
     folder = RunFolder(FOLDER / "run")
-    recipe, progress = folder.read_plan().recipe, folder.read_last()
+    recipe, progress = folder.read_config().recipe, folder.read_last()
     assert (recipe.steps, recipe.batch, progress.step) == (3, 2, 3)
     assert any(values.size > 1 and values.any() for values in progress.state.values())

@@ -1,24 +1,21 @@
 """`yolov3 train` from end to end, on small networks."""
 
-import csv
+import errno
 import json
-import logging
-import os
 import resource
 import shutil
-import socket
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+import tensorflow.compat.v1 as tf
 from PIL import Image
 
-from core import Detector
-from core.cli import run_command
+from core import Detector, resume_training, train
 from core.darknet.cfg import read_cfg
 from core.darknet.cfg_writer import format_cfg
 from core.datasets.sample import write_sample_data
@@ -28,76 +25,20 @@ from core.models.loading import load_model
 from core.models.locate import locate
 from core.sample import CFG, WEIGHTS
 from core.support.errors import InputError
-from core.training import learner
+from core.support.versions import FORMAT_VERSION
+from core.training import session
 from core.training.folder import RunFolder
 from tests.helpers import ROOT, assert_refused, cfg_text, yolov3
-
-MICRO = """
-[net]
-width=64
-height=64
-[convolutional]
-batch_normalize=1
-filters=8
-size=3
-stride=4
-pad=1
-activation=leaky
-[convolutional]
-batch_normalize=1
-filters=8
-size=3
-stride=4
-pad=1
-activation=leaky
-[convolutional]
-filters=18
-activation=linear
-[yolo]
-anchors=8,8, 20,20
-classes=4
-"""
-
-
-@pytest.fixture(scope="module")
-def shapes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("shapes")
-    write_sample_data(folder, 160, 20)
-    (folder / "micro.cfg").write_text(MICRO)
-    return folder
-
-
-@pytest.fixture(autouse=True)
-def _no_plots(monkeypatch, request):
-    """Plots take longer than these runs do."""
-    if "learnt" not in request.fixturenames:
-        monkeypatch.setattr("core.training.history.can_plot", lambda: False)
-
-
-def command(*words):
-    return run_command([str(word) for word in words])
-
-
-def micro(shapes, output, *flags):
-    return ["train", "--data", shapes, "--cfg", shapes / "micro.cfg", "--output", output, *flags]
-
-
-def arrays(run):
-    return [array for conv in load_model(locate(run)).weights for array in conv.arrays]
-
-
-def assert_equal_weights(first, second):
-    for one, other in zip(arrays(first), arrays(second), strict=True):
-        np.testing.assert_array_equal(one, other)
-
-
-def log_of(run):
-    with (run / "log.csv").open() as rows:
-        return list(csv.DictReader(rows))
-
-
-def last_step(run):
-    return RunFolder(run).read_last().step
+from tests.training.runs import (
+    MICRO,
+    SHORT,
+    arrays,
+    assert_equal_weights,
+    command,
+    last_step,
+    log_of,
+    micro,
+)
 
 
 @pytest.fixture(scope="module")
@@ -119,16 +60,7 @@ def learnt(one_class, tmp_path_factory):
     return run
 
 
-SHORT = ("--steps", 12, "--save-every", 4, "--accumulate", 2, "--batch", 4, "--multi-scale")
-
-
-@pytest.fixture(scope="module")
-def unbroken(shapes, tmp_path_factory):
-    run = tmp_path_factory.mktemp("unbroken")
-    command(*micro(shapes, run, *SHORT))
-    return run
-
-
+@pytest.mark.slow
 def test_it_learns_from_scratch_and_scores_the_same_frozen_in_a_new_process(
     learnt, one_class, tmp_path
 ):
@@ -143,6 +75,7 @@ def test_it_learns_from_scratch_and_scores_the_same_frozen_in_a_new_process(
             assert np.asarray(opened).std() > 10
 
 
+@pytest.mark.slow
 def test_opencv_finds_the_same_in_the_exported_weights(learnt, shapes, tmp_path):
     command("export", "--model", learnt, "--output", tmp_path / "m.weights")
     theirs = cv2.dnn.readNetFromDarknet(str(tmp_path / "m.cfg"), str(tmp_path / "m.weights"))
@@ -166,10 +99,12 @@ def test_opencv_finds_the_same_in_the_exported_weights(learnt, shapes, tmp_path)
     assert compared > 10
 
 
+@pytest.mark.slow
 def test_frozen_layers_stay_and_the_rest_learn(shapes, tmp_path):
     flags = ("--frozen", "backbone", "--steps", 2, "--size", 64, "--hold-out", 0)
+    flags += ("--no-freeze-batch-norm",)
     command("train", "--data", shapes, "--weights", WEIGHTS, "--output", tmp_path, *flags)
-    before, after = (load_model(locate(path)) for path in (WEIGHTS, tmp_path))
+    before, after = (load_model(locate(path)) for path in (WEIGHTS, tmp_path / "last"))
     same = [
         {np.array_equal(*pair) for pair in zip(old.arrays, new.arrays, strict=True)}
         for old, new in zip(before.weights, after.weights, strict=True)
@@ -178,8 +113,8 @@ def test_frozen_layers_stay_and_the_rest_learn(shapes, tmp_path):
     assert after.description.network.layers == before.description.network.layers
 
 
+@pytest.mark.slow
 def test_every_kind_of_layer_trains_in_grey_by_the_cfgs_recipe(shapes, tmp_path, caplog):
-    caplog.set_level(logging.INFO, "core")
     (cfg := tmp_path / "every.cfg").write_text(cfg_text("every_layer"))
     settings = "channels=1\nbatch=4\nsubdivisions=2\nmax_batches=3\nangle=7"
     cfg.write_text(format_cfg(read_cfg(cfg)).replace("channels=3", settings, 1))
@@ -190,12 +125,14 @@ def test_every_kind_of_layer_trains_in_grey_by_the_cfgs_recipe(shapes, tmp_path,
     assert "unused: the cfg's angle=7" in caplog.text
 
 
-def test_bfloat16_follows_float32_or_says_that_it_cannot(shapes, unbroken, tmp_path):
+def test_bfloat16_follows_float32(shapes, unbroken, tmp_path):
     try:
         command(*micro(shapes, tmp_path, *SHORT, "--precision", "bfloat16"))
     except InputError as error:
         assert "use --precision float32" in str(error)
-        return
+        features = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+        assert "avx512" not in features, "refused on a processor that has it"
+        pytest.skip("this processor has no bfloat16")
     half, full = ([float(row["total"]) for row in log_of(run)] for run in (tmp_path, unbroken))
     assert half != full
     assert half == pytest.approx(full, rel=0.05)
@@ -205,13 +142,13 @@ def test_accumulating_equals_a_larger_batch(shapes, tmp_path):
     (cfg := tmp_path / "plain.cfg").write_text(MICRO.replace("batch_normalize=1", ""))
     for name, flags in (("one", ("--batch", 6)), ("three", ("--batch", 2, "--accumulate", 3))):
         flags += ("--cfg", cfg, "--steps", 3, "--optimizer", "sgd", "--learning-rate", 0.01)
-        command(*micro(shapes, tmp_path / name, *flags))
+        command("train", "--data", shapes, "--output", tmp_path / name, *flags)
     for one, three in zip(arrays(tmp_path / "one"), arrays(tmp_path / "three"), strict=True):
         np.testing.assert_allclose(one, three, atol=1e-5)
 
 
 def after_step(monkeypatch, when, action):
-    take_step = learner.Learner.take_step
+    take_step = session.TrainingSession.take_step
 
     def watched(self, step):
         losses = take_step(self, step)
@@ -219,7 +156,7 @@ def after_step(monkeypatch, when, action):
             action(self)
         return losses
 
-    monkeypatch.setattr(learner.Learner, "take_step", watched)
+    monkeypatch.setattr(session.TrainingSession, "take_step", watched)
 
 
 def test_ctrl_c_loses_no_step_and_the_run_ends_as_an_unbroken_one(shapes, unbroken, tmp_path):
@@ -274,6 +211,7 @@ def test_a_picture_that_breaks_during_the_run_is_named(shapes, tmp_path, monkeyp
     assert last_step(tmp_path / "run") >= 2
 
 
+@pytest.mark.slow
 def test_a_run_is_never_overwritten_or_changed(shapes, unbroken, tmp_path):
     run = shutil.copytree(unbroken, tmp_path / "run")
     assert_refused(yolov3(*micro(shapes, run)), "--resume")
@@ -290,8 +228,8 @@ def test_a_run_is_never_overwritten_or_changed(shapes, unbroken, tmp_path):
     state = next((run / "last").glob("*.npz"))
     state.write_bytes(state.read_bytes()[:500])
     assert_refused(yolov3("train", "--resume", run), state.name, "damaged")
-    plan = run / "run.json"
-    plan.write_text(plan.read_text().replace('"format_version": 1', '"format_version": 2'))
+    config = run / "run.json"
+    config.write_text(json.dumps({**json.loads(config.read_text()), "format_version": 99}))
     assert_refused(yolov3("train", "--resume", run), "upgrade")
 
 
@@ -305,69 +243,85 @@ def test_bad_labels_and_settings_are_refused_before_anything_is_written(shapes, 
     assert not (tmp_path / "run").exists()
 
 
-# A worker as `yolov3 train` runs it, which also keeps its own final weights and can be held up.
-WORKER = """
-import os, sys, time
-import numpy as np
-from core.cli import main
-from core.training.learner import Learner
+def test_a_file_system_without_locks_will_do(shapes, tmp_path, monkeypatch):
+    def no_locks(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
 
-take_step = Learner.take_step
+    monkeypatch.setattr("fcntl.flock", no_locks)
+    result = train(shapes, tmp_path, cfg=shapes / "micro.cfg", steps=1)
+    assert result.best.step == 1
 
-def watched(self, step):
-    losses = take_step(self, step)
-    if step == int(os.environ["HOLD_AT"]):
-        time.sleep(600)
-    np.savez(os.environ["WEIGHTS"], *(a for conv in self.model().weights for a in conv.arrays))
-    return losses
 
-Learner.take_step = watched
-sys.exit(main())
+def test_the_function_refuses_what_the_command_would(shapes, tmp_path):
+    for wrong in (
+        {"epochs": 3},
+        {"flip": "up"},
+        {"recipe": "mine"},
+        {"hold_out": 1},
+        {"threads": 0},
+    ):
+        with pytest.raises(InputError, match=next(iter(wrong)).replace("_", "-")):
+            train(shapes, tmp_path / "run", cfg=shapes / "micro.cfg", **wrong)
+    assert not (tmp_path / "run").exists()
+
+
+def test_tensorboard_gets_what_the_log_has(unbroken):
+    (file,) = unbroken.glob("events.out.tfevents.*")
+    events = list(tf.train.summary_iterator(str(file)))
+    scalars = {(it.step, one.tag): one.simple_value for it in events for one in it.summary.value}
+    assert events[0].file_version == "brain.Event:2"
+    for row in (rows := log_of(unbroken)):
+        assert scalars[int(row["step"]), "loss/total"] == pytest.approx(float(row["total"]))
+    assert scalars[12, "validation/AP50"] == pytest.approx(100 * float(rows[-1]["ap50"]))
+
+
+def test_the_published_weights_are_the_average_of_the_trained_ones(shapes, tmp_path, monkeypatch):
+    kernels = {}
+    for step in (8, 10):
+        after_step(monkeypatch, step, lambda it, n=step: kernels.update({n: it.model().weights[0]}))
+    take_step = session.TrainingSession.take_step
+
+    def first_noting_the_start(self, step):
+        kernels.setdefault(0, self.model().weights[0])
+        return take_step(self, step)
+
+    monkeypatch.setattr(session.TrainingSession, "take_step", first_noting_the_start)
+    command(*micro(shapes, tmp_path, "--steps", 10, "--ema", 0.46))
+    kept_at_8, kept_at_10 = (8 / 18) ** 8, 0.46**2
+    averaged = load_model(locate(tmp_path)).weights[0].arrays
+    for ours, *steps in zip(averaged, *(kernels[n].arrays for n in (0, 8, 10)), strict=True):
+        at_8 = kept_at_8 * steps[0] + (1 - kept_at_8) * steps[1]
+        np.testing.assert_allclose(ours, kept_at_10 * at_8 + (1 - kept_at_10) * steps[2], atol=1e-6)
+
+
+# Prints the sizes of TensorFlow's pool for arithmetic, whose threads have a name of their own.
+COUNT_THREADS = """
+import glob, sys
+from core import train
+from core.training.session import TrainingSession
+
+def count(self):
+    print(sum("numa" in open(name).read() for name in glob.glob("/proc/self/task/*/comm")))
+
+TrainingSession.close = count
+train(sys.argv[1], sys.argv[2], cfg=sys.argv[1] + "/micro.cfg", steps=1, threads=7)
 """
 
 
-def start_workers(stack, folder, words, hold_at=0):
-    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
-        cluster = {"worker": [f"127.0.0.1:{each.getsockname()[1]}" for each in (a, b)]}
-    for rank in (0, 1):
-        environment = {
-            **os.environ,
-            "PYTHONPATH": str(ROOT),
-            "TF_CONFIG": json.dumps(
-                {"cluster": cluster, "task": {"type": "worker", "index": rank}}
-            ),
-            "WEIGHTS": str(folder / f"{rank}.npz"),
-            "HOLD_AT": str(hold_at * rank),
-        }
-        words_here = [sys.executable, "-c", WORKER, *map(str, words), "--threads", "1"]
-        worker = subprocess.Popen(words_here, env=environment, stderr=subprocess.PIPE, text=True)
-        stack.enter_context(worker)
-        stack.callback(worker.kill)
-        yield worker
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_pool_has_as_many_threads_as_were_asked_for(shapes, tmp_path):
+    words = [sys.executable, "-c", COUNT_THREADS, shapes, tmp_path]
+    done = subprocess.run(words, cwd=ROOT, capture_output=True, text=True)
+    assert done.stdout.split() == ["7"], done.stderr
 
 
-def test_two_workers_learn_as_one_and_resume_after_a_kill(shapes, unbroken, tmp_path):
-    run = tmp_path / "run"
-    words = micro(shapes, run, "--steps", 12, "--save-every", 4, "--batch", 8, "--multi-scale")
-    with ExitStack() as stack:
-        chief, other = start_workers(stack, tmp_path, words, hold_at=6)
-        while not (run / "log.csv").exists():
-            assert chief.poll() is None, chief.stderr.read()
-            time.sleep(0.05)
-        time.sleep(1)
-        other.kill()
-        assert "start all of them again with --resume" in chief.communicate(timeout=120)[1]
-        assert chief.returncode == 2 and last_step(run) == 4
-
-        for worker in list(start_workers(stack, tmp_path, [*words, "--resume"])):
-            messages = worker.communicate(timeout=180)[1]
-            assert worker.returncode == 0, messages
-    first, second = (list(np.load(tmp_path / f"{rank}.npz").values()) for rank in (0, 1))
-    for one, other, saved in zip(first, second, arrays(run / "last"), strict=True):
-        np.testing.assert_array_equal(one, other)
-        np.testing.assert_array_equal(one, saved)
-    # Two batches of 4 in turn are what two workers take at once, but for the moving statistics.
-    together, alone = (load_model(locate(each / "last")).weights for each in (run, unbroken))
-    for one, other in zip(together, alone, strict=True):
-        np.testing.assert_allclose(one.kernel, other.kernel, atol=1e-4)
-        np.testing.assert_allclose(one.bias, other.bias, atol=1e-4)
+def test_a_run_of_format_version_1_resumes(tmp_path):
+    run = shutil.copytree(ROOT / "tests" / "stored" / "version-1" / "run", tmp_path / "run")
+    write_sample_data(tmp_path / "shapes", 8, 2)
+    before = log_of(run)
+    result = resume_training(run, data=tmp_path / "shapes", steps=5)
+    assert [row.step for row in result.history] == [1, 2, 3, 4, 5]
+    assert [row["total"] for row in log_of(run)[:3]] == [row["total"] for row in before]
+    assert json.loads((run / "run.json").read_text())["format_version"] == FORMAT_VERSION
+    assert resume_training(run, steps=6).history[-1].step == 6

@@ -1,9 +1,7 @@
 """Augmentation, schedules, starting weights, and the graph's own arithmetic."""
 
 import json
-import logging
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,11 +20,12 @@ from core.support.size import Size
 from core.training.batches import Batches
 from core.training.cfg_recipe import cfg_settings
 from core.training.cluster import Cluster, read_cluster
-from core.training.data import DataOptions, read_training_data
-from core.training.history import Entry, best_entry
+from core.training.defaults import inherited_settings
+from core.training.history import Metrics, best_of
 from core.training.optimiser import Optimiser
+from core.training.pretrained import read_pretrained
 from core.training.recipe import Recipe
-from core.training.start import layers_to_freeze, open_source, starting_model
+from core.training.start import layers_to_freeze, starting_model
 from core.training.winograd import tiled_convolution
 from tests.helpers import seeded_model, write_darknet
 
@@ -42,7 +41,7 @@ def shapes(tmp_path_factory):
 
 def start_from(shapes, weights=None, **options):
     options = ModelOptions(**options)
-    return starting_model(open_source(weights, options), shapes, NAMES, options, seed=0)
+    return starting_model(read_pretrained(weights, options), shapes, NAMES, options, seed=0)
 
 
 def one_red_box(folder, size, box, orientation=1):
@@ -129,6 +128,30 @@ def test_a_cfgs_settings_are_honoured_or_listed(shared):
     assert Recipe().with_settings(json.loads(json.dumps(recipe.settings()))) == recipe
 
 
+def test_a_shorter_run_keeps_the_shape_of_the_cfgs_schedule():
+    keys = "burn_in=1000\nmax_batches=500200\npolicy=steps\nsteps=400000,450000\nscales=.1,.1"
+    network = parse_cfg(format_cfg(TINY).replace("[net]", f"[net]\n{keys}"))
+    recipe = Recipe().with_settings({**inherited_settings(network, True, 200), "steps": 200})
+    rates = [recipe.rate(step) for step in (5, 10, 159, 160, 180)]
+    assert rates == pytest.approx([0.001 / 16, 0.001, 0.001, 0.0001, 0.00001])
+
+
+@pytest.mark.parametrize(
+    ("keys", "weights", "is_unused"),
+    [
+        ("", (0.75, 1), False),
+        ("iou_normalizer=0.5\ncls_normalizer=3", (0.5, 1), True),
+        ("cls_normalizer=3\ncounters_per_class=5,9", (0.75, 3), False),
+    ],
+)
+def test_the_normalisers_count_as_in_darknet(keys, weights, is_unused):
+    settings, unused = cfg_settings(
+        parse_cfg(format_cfg(TINY).replace("[yolo]", f"[yolo]\n{keys}"))
+    )
+    assert (settings["lambda_loc"], settings["lambda_class"]) == weights
+    assert ("cls_normalizer=3" in unused) == is_unused
+
+
 def test_subdivisions_become_accumulation():
     text = format_cfg(TINY).replace("[net]", "[net]\nbatch=64\nsubdivisions=16\npolicy=poly")
     settings, unused = cfg_settings(parse_cfg(text))
@@ -152,7 +175,7 @@ def test_optimisers_follow_their_formulas(optimizer):
             session.run(optimiser.apply(gradients, tf.constant(rate), tf.constant(step)))
         results = session.run(variables)
     for theta, slope, result in zip(values, slopes, results, strict=True):
-        decay, pace = (0.2, np.sqrt(np.mean(theta**2)) / 0.05) if theta.ndim > 1 else (0, 1)
+        decay, multiplier = (0.2, np.sqrt(np.mean(theta**2)) / 0.05) if theta.ndim > 1 else (0, 1)
         v = squares = 0
         for step, rate in enumerate(rates, start=1):
             if optimizer == "sgd":  # as Darknet's update_convolutional_layer
@@ -164,7 +187,7 @@ def test_optimisers_follow_their_formulas(optimizer):
                     0.99 * squares + 0.01 * (slope * step) ** 2,
                 )
                 move = v / (1 - 0.9**step) / np.sqrt(squares / (1 - 0.99**step))
-                theta = theta * (1 - rate * decay) - rate * pace * move
+                theta = theta * (1 - rate * decay) - rate * multiplier * move
         np.testing.assert_allclose(result, theta, atol=1e-5)
 
 
@@ -202,7 +225,7 @@ def test_a_detector_of_other_classes_keeps_all_but_its_output_layers(shapes, tmp
         assert start_from(shapes, partial, **options).trained_layers == 12
     assert start_from(shapes, weights, cfg=cfg).trained_layers == len(TINY.layers)
     partial.write_bytes(partial.read_bytes()[:-400])
-    with pytest.raises(InputError, match="no whole layers"):
+    with pytest.raises(InputError, match="cut short"):
         start_from(shapes, partial)
 
 
@@ -235,30 +258,17 @@ def test_boxes_of_one_size_still_get_anchors(shapes):
     assert len(set(sides)) == 6 and sides[0] < 43 < sides[-1]
 
 
-def test_validation_is_never_what_is_trained_on(shared, caplog):
-    caplog.set_level(logging.INFO, "core")
-    bccd = shared / "datasets" / "bccd"
-
-    def stems(**options):
-        data = read_training_data(DataOptions(str(bccd), **options), None, ())
-        return [
-            {Path(image.path).stem for image in part.images} if part else None for part in data[:2]
-        ]
-
-    def listed(split):
-        return set((bccd / "ImageSets" / "Main" / f"{split}.txt").read_text().split())
-
-    assert stems() == [listed("train"), listed("val")]
-    training, held = stems(split="trainval")
-    assert len(held) == 29 and not training & held and training | held == listed("trainval")
-    assert stems(split="trainval", hold_out=0) == [listed("trainval"), None]
-    stems(split="trainval", val_split="val")
-    assert "87 validation pictures are trained on" in caplog.text
-
-
-def test_the_best_entry_weighs_both_scores_and_prefers_the_later():
+def test_the_best_checkpoint_weighs_both_scores_and_prefers_the_later():
     scores = [(1.0, 0.3), (0.98, 0.7), (None, None), (0.98, 0.7), (0.9, 0.7)]
-    assert best_entry([Entry(n, 0, 0, 0, 0, 0, *ap) for n, ap in enumerate(scores)]).step == 3
+    assert best_of([Metrics(n, 0, 0, 0, 0, 0, *ap) for n, ap in enumerate(scores, 1)]).step == 4
+
+
+@pytest.mark.parametrize(
+    ("later", "best"), [((0.5, 0.3), 0), ((0.4, 0.2), 0), ((0.49, 0.5), 0), ((0.5, 0.31), 1)]
+)
+def test_the_starting_model_has_to_be_beaten(later, best):
+    history = [Metrics(0, ap50=0.5, ap75=0.3), Metrics(1, ap50=later[0], ap75=later[1])]
+    assert best_of(history).step == best
 
 
 def test_tf_config(monkeypatch):

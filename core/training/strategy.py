@@ -6,9 +6,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import TypeVar
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..darknet.network import Network
+from ..graph.devices import has_gpu, session_config
+from ..runtimes.table import IS_X86
 from ..support.errors import InputError
 from ..support.parallel import usable_cores
 from .cluster import Cluster
@@ -18,16 +21,26 @@ Result = TypeVar("Result")
 PATIENCE_SECONDS = 1800.0
 
 
-class Team:
+def _can_fuse(network: Network) -> bool:
+    """Whether TensorFlow may join a convolution with the operations after it."""
+    if any(conv.layer.activation == "mish" for conv in network.convolutions):
+        return False  # it would fuse mish with batch norm into an operation that it does not have
+    # Below AVX-512, oneDNN has only reference code for a convolution with its batch norm, which
+    # is a hundred times slower.
+    features = " ".join(np.show_config("dicts")["SIMD Extensions"].get("found", ()))
+    return has_gpu() or not IS_X86 or "AVX512" in features or "X86_V4" in features
+
+
+class Strategy:
     def __init__(self, cluster: Cluster, threads: int | None) -> None:
         self.cluster = cluster
-        self.loaders = max((threads or usable_cores()) // 2, 1)
-        self._config = tf.ConfigProto(
-            intra_op_parallelism_threads=threads or 0,
-            inter_op_parallelism_threads=1 if cluster.workers == 1 else 0,
-            allow_soft_placement=True,
-        )
-        self._config.gpu_options.allow_growth = True
+        self.threads = threads or usable_cores()
+        self._config = session_config(threads)
+        self._config.allow_soft_placement = True
+        if threads and cluster.workers == 1:
+            # Operations that ran side by side would each add a thread to those of the pool.
+            self._config.inter_op_parallelism_threads = 1
+            self._config.use_per_session_threads = True
         self.device, self._target = "", ""
         self.is_waiting = False
         self._keys = itertools.count(1)
@@ -50,8 +63,7 @@ class Team:
         self._target = self._server.target
 
     def open_session(self, graph: tf.Graph, network: Network) -> tf.Session:
-        if any(conv.layer.activation == "mish" for conv in network.convolutions):
-            # TensorFlow would fuse mish with batch norm into an operation that it does not have.
+        if not _can_fuse(network):
             rewrites = self._config.graph_options.rewrite_options
             rewrites.remapping = rewrites.OFF
         return tf.Session(self._target, graph, self._config)

@@ -1,0 +1,82 @@
+"""The recipe of a new run: what was given, then the cfg's settings if asked for, then ours."""
+
+import logging
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from ..darknet.network import Network
+from ..datasets.classes import list_some
+from ..datasets.record import Dataset
+from ..support.errors import InputError
+from .cfg_recipe import cfg_settings, training_keys
+from .recipe import Recipe
+from .start import StartingModel, layers_to_freeze
+
+log = logging.getLogger(__name__)
+
+_BOXES_FOR_FULL_RATE = 100
+_SHARE_WITH_KEPT_HEADS = 0.05
+_SAVES = 8
+_MOST_STEPS_UNSAVED = 1000
+
+
+def inherited_settings(network: Network, follows_cfg: bool, steps: int | None) -> dict[str, Any]:
+    """Given `steps`, the cfg's warm-up and decay keep their places in the run."""
+    if not follows_cfg:
+        if keys := training_keys(network):
+            log.info(
+                "note: the cfg's training keys are all unused without --recipe cfg: %s",
+                list_some(keys, 5),
+            )
+        return {}
+    if not training_keys(network):
+        raise InputError("--recipe cfg needs a --cfg that has training settings")
+    settings, unused = cfg_settings(network)
+    if unused:
+        log.info("note: unused: the cfg's %s", list_some(unused, 40))
+    if steps and "steps" in settings:
+        scaled = Recipe().with_settings(settings).with_steps(steps)
+        settings |= {"warmup": scaled.warmup, "drops": scaled.drops}
+    elif steps and settings["warmup"] >= steps:
+        settings["warmup"] = steps // 20
+    return settings
+
+
+def _default_steps(start: StartingModel, pictures: int, per_step: int) -> int:
+    is_fine_tuning = start.trained_layers > 0
+    least, epochs = (Recipe.steps, 30) if is_fine_tuning else (5 * Recipe.steps, 100)
+    return max(least, math.ceil(epochs * pictures / per_step))
+
+
+def _rate_share(start: StartingModel, dataset: Dataset, per_step: int) -> float:
+    """Few boxes to a step make noisy gradients, which at full rate wipe out what a model knew."""
+    if not start.trained_layers:
+        return 1
+    if start.knows_every_class:
+        return _SHARE_WITH_KEPT_HEADS
+    if start.keeps_heads:
+        return 0.25
+    boxes = per_step * dataset.box_count / len(dataset)
+    return min(max(math.sqrt(boxes / _BOXES_FOR_FULL_RATE), 0.25), 1)
+
+
+def complete_recipe(start: StartingModel, dataset: Dataset, settings: Mapping[str, Any]) -> Recipe:
+    """Complete the given settings with defaults that suit the model and the data."""
+    given = {**settings, "freeze": layers_to_freeze(start, settings.get("freeze", "early"))}
+    if given.get("optimizer") == "sgd":
+        rate = 0.0001 if start.keeps_heads else 0.001
+        given = {"learning_rate": rate, "weight_decay": 0.0005, **given}
+    recipe = Recipe().with_settings(given)
+    per_step = recipe.batch * recipe.accumulate
+    steps = given.get("steps") or _default_steps(start, len(dataset), per_step)
+    defaults = {
+        "steps": steps,
+        "learning_rate": round(Recipe.learning_rate * _rate_share(start, dataset, per_step), 5),
+        # A long run has more steps to decay in, and more data to need it less.
+        "weight_decay": Recipe.weight_decay * min(Recipe.steps / steps, 1),
+        "warmup": min(steps // 20, 500),
+        "freeze_batch_norm": start.knows_every_class,
+        "save_every": min(max(math.ceil(steps / _SAVES), 50), _MOST_STEPS_UNSAVED),
+    }
+    return recipe.with_settings({**defaults, **given})

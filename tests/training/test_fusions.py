@@ -1,0 +1,53 @@
+"""TensorFlow's graph optimisers must change neither training's outputs nor its gradients."""
+
+import numpy as np
+import pytest
+
+from core.datasets.read import read_dataset
+from core.training import strategy
+from core.training.batches import Batches
+from core.training.cluster import ALONE
+from core.training.recipe import Recipe
+from core.training.session import TrainingSession
+from tests.helpers import seeded_model
+
+
+def residual(normalise):
+    """Linear convolutions that are added to a shortcut and then activated, as in ResNet."""
+
+    def conv(activation, stride=1):
+        keys = f"batch_normalize={normalise}\nfilters=16\nsize=3\nstride={stride}\npad=1"
+        return f"[convolutional]\n{keys}\nactivation={activation}\n"
+
+    blocks = [
+        f"{conv('leaky')}{conv('linear')}[shortcut]\nfrom=-3\nactivation={activation}\n"
+        for activation in ("leaky", "relu", "leaky")
+    ]
+    head = "[convolutional]\nfilters=18\nactivation=linear\n[yolo]\nanchors=8,8,20,20\nclasses=4\n"
+    return f"[net]\nwidth=32\nheight=32\n{conv('leaky', 2)}{''.join(blocks)}{head}"
+
+
+def one_step(model, recipe, images, is_optimised):
+    """The feature maps, the losses, and the gradients, which are SGD's first velocities."""
+    alone = strategy.Strategy(ALONE, None)
+    alone._config.graph_options.rewrite_options.disable_meta_optimizer = not is_optimised
+    session = TrainingSession(model, recipe, Batches(images, model.description, recipe), alone)
+    maps = session.run(np.random.default_rng(0).random((1, 32, 32, 3), np.float32))
+    results = [*maps, session.take_step(1), *session.state().values()]
+    session.close()
+    return results
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("normalise", "settings"),
+    [(0, {"freeze": 4}), (1, {"freeze": 4}), (1, {"freeze_batch_norm": True})],
+)
+def test_optimised_and_plain_graphs_agree(shapes, monkeypatch, normalise, settings):
+    monkeypatch.setattr(strategy, "_can_fuse", lambda _: True)
+    model, images = seeded_model(residual(normalise)), read_dataset(shapes, "val").images
+    recipe = Recipe(batch=2, optimizer="sgd", weight_decay=0, ema=0, **settings)
+    optimised, plain = (one_step(model, recipe, images, choice) for choice in (True, False))
+    for one, other in zip(optimised, plain, strict=True):
+        assert other.any()
+        np.testing.assert_allclose(one, other, atol=1e-4 * np.abs(other).max())
