@@ -57,6 +57,8 @@ def _convolutional(inputs: tf.Tensor, layer: layers.Convolutional) -> tf.Tensor:
         if 2 * layer.padding == layer.size - 1:
             return common._conv2d_fixed_padding(inputs, layer.filters, layer.size, layer.stride)
         padded = _pad(inputs, layer.padding, layer.padding)
+        if layer.size == 1:  # OpenVINO would move such a stride to before the padding
+            return slim.conv2d(_every_nth(padded, layer.stride), layer.filters, 1)
         return slim.conv2d(padded, layer.filters, layer.size, layer.stride, "VALID")
 
 
