@@ -50,7 +50,7 @@ class Layer:
         return previous
 
 
-def _slide(over: Shape, size: int, stride: int, total_padding: int, channels: int) -> Shape:
+def slide(over: Shape, size: int, stride: int, total_padding: int, channels: int) -> Shape:
     if max(size, stride, total_padding) > MAX_WINDOW:
         raise ValueError(f"size, stride or padding is past the limit of {MAX_WINDOW}")
     height, width = ((side + total_padding - size) // stride + 1 for side in over[:2])
@@ -77,6 +77,9 @@ class Convolutional(Layer):
     activation: str = "linear"
     dilation: int = 1  # spreads the window and the padding alike
 
+    def is_depthwise(self, input_channels: int) -> bool:
+        return 1 < self.groups == input_channels
+
     def shape(self, previous: Shape, earlier: Sequence[Shape]) -> Shape:
         if self.dilation > 1 and 2 * self.padding != self.size - 1:
             raise ValueError("dilation needs an odd size and pad=1, as Darknet assumes")
@@ -87,7 +90,7 @@ class Convolutional(Layer):
                 f"groups={self.groups} must divide both the {previous.channels} input channels "
                 f"and filters={self.filters}"
             )
-        return _slide(previous, self.size, self.stride, 2 * self.padding, self.filters)
+        return slide(previous, self.size, self.stride, 2 * self.padding, self.filters)
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ class Maxpool(Layer):
     padding: int  # both sides together
 
     def shape(self, previous: Shape, earlier: Sequence[Shape]) -> Shape:
-        return _slide(previous, self.size, self.stride, self.padding, previous.channels)
+        return slide(previous, self.size, self.stride, self.padding, previous.channels)
 
 
 @dataclass(frozen=True)

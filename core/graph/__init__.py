@@ -1,1 +1,1 @@
-"""TensorFlow graphs: the cfg builder, checkpoints, the inference graph and freezing."""
+"""Graphs: the cfg builder, checkpoints, the inference graph and freezing."""

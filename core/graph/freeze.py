@@ -1,30 +1,21 @@
 """From a model to one GraphDef that holds its weights and its description."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..models.description import INPUT_NAME, Description
-from ..models.graph_def import StoredNode
 from ..models.model import Model
 from ..models.pb_file import (
     DESCRIPTION_ATTRIBUTE,
     STRUCTURE_ATTRIBUTE,
-    convolution_nodes,
-    keep_ancestors,
     structure_checksum,
 )
 from ..support.arrays import Floats
-from .builder import build_network
 from .detections import final_detections, resize_images
-
-
-def _stand_in(getter: Any, name: str, shape: Sequence[int], **options: Any) -> tf.Tensor:
-    """Takes a variable's place, so that the graph stays small until the weights go in, once."""
-    return tf.placeholder(tf.float32, shape, name.rpartition("/")[2])
+from .frozen import frozen_nodes
+from .nodes import to_graph_def
 
 
 def _add_constant(graph_def: tf.GraphDef, name: str, value: Floats) -> str:
@@ -38,36 +29,10 @@ def _add_constant(graph_def: tf.GraphDef, name: str, value: Floats) -> str:
 
 def heads_graph(model: Model) -> tf.GraphDef:
     """The bare network, with batch norm folded: from `inputs` to each `feature_map_N`."""
-    network = model.description.network
-    with tf.Graph().as_default() as graph:
-        inputs = tf.placeholder(tf.float32, [None, *network.input_shape], INPUT_NAME)
-        with tf.variable_scope(tf.get_variable_scope(), custom_getter=_stand_in):
-            feature_maps = build_network(network, inputs)
-        for head, feature_map in zip(network.heads, feature_maps, strict=True):
-            tf.identity(feature_map, head.name)
-
-    built = graph.as_graph_def()
-    for node in built.node:
-        if node.op == "FusedBatchNormV3":
-            node.op = "BiasAdd"
-            del node.input[2:]
-            for key in set(node.attr) - {"T", "data_format"}:
-                del node.attr[key]
-
-    # The constants come first, since some engines read a graph in one pass.
-    frozen = tf.GraphDef(versions=built.versions)
-    for conv, (parts, bias_add) in zip(model.weights, convolution_nodes(built.node), strict=True):
-        kernel, bias, _ = conv.folded()
-        for part, values in zip(parts, np.split(kernel, len(parts), axis=3), strict=True):
-            shape = graph.get_operation_by_name(part.name).inputs[1].shape
-            part.input[1] = _add_constant(frozen, f"{part.name}/kernel", values.reshape(shape))
-        bias_add.input[1] = _add_constant(frozen, f"{bias_add.name}/bias", bias)
-    frozen.node.extend(built.node)
-    keep_ancestors(frozen, (head.name for head in network.heads))
+    nodes = frozen_nodes(model).values()
+    frozen = to_graph_def(nodes)
     describe_graph(frozen, replace(model.description, kind="heads"))
-    operations = (node.SerializeToString() for node in frozen.node if node.op != "Const")
-    structure = structure_checksum(StoredNode(memoryview(node)).read() for node in operations)
-    _input_node(frozen).attr[STRUCTURE_ATTRIBUTE].s = structure.encode()
+    _input_node(frozen).attr[STRUCTURE_ATTRIBUTE].s = structure_checksum(nodes).encode()
     return frozen
 
 

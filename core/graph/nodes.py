@@ -30,6 +30,8 @@ def _set_attribute(attribute: tf.AttrValue, value: Any) -> None:
                 attribute.shape.dim.add(size=side)
         case np.dtype():
             attribute.type = tf.as_dtype(value).as_datatype_enum
+        case _ if value.ndim == 0:  # OpenCV looks for a number only where TensorFlow puts it
+            attribute.tensor.CopyFrom(tf.make_tensor_proto(value))
         case _:
             attribute.tensor.dtype = tf.as_dtype(value.dtype).as_datatype_enum
             attribute.tensor.tensor_shape.CopyFrom(tf.TensorShape(value.shape).as_proto())

@@ -38,20 +38,16 @@ CONVOLUTION_OPS = ("Conv2D", "DepthwiseConv2dNative")
 MAX_BYTES = 2**31  # protobuf's own limit
 
 
-def keep_ancestors(graph: Any, outputs: Iterable[str]) -> None:
-    """Remove, in place, the nodes of a GraphDef that these outputs do not need. The order stays."""
-    needed = ancestors({node.name: node.input for node in graph.node}, outputs)
-    for index in reversed(range(len(graph.node))):
-        if graph.node[index].name not in needed:
-            del graph.node[index]
+def input_node(network: Network, batch: int = -1) -> Node:
+    attr = {"dtype": np.dtype(np.float32), "shape": [batch, *network.input_shape]}
+    return Node(INPUT_NAME, "Placeholder", attr=attr)
 
 
 def network_graph(nodes: dict[str, StoredNode], network: Network) -> Graph:
     """What lies between `inputs` and the feature maps."""
     inputs = {name: node.input for name, node in nodes.items()} | {INPUT_NAME: ()}
     needed = ancestors(inputs, (head.name for head in network.heads)) - {INPUT_NAME}
-    attr = {"dtype": np.dtype(np.float32), "shape": [-1, *network.input_shape]}
-    graph = {INPUT_NAME: Node(INPUT_NAME, "Placeholder", attr=attr)}
+    graph = {INPUT_NAME: input_node(network)}
     return graph | {name: node.read() for name, node in nodes.items() if name in needed}
 
 
@@ -114,7 +110,9 @@ class PbFile:
         shape = conv.kernel_shape
         if nodes is None:  # no head depends on this layer, so the graph has left it out
             return ConvWeights(np.zeros(shape, np.float32), np.ones(shape[3], np.float32))
-        groups = [constant_input(self.heads, part).reshape(*shape[:3], -1) for part in nodes[0]]
+        gap = conv.layer.dilation if nodes[0][0].op == "DepthwiseConv2dNative" else 1
+        stored = (constant_input(self.heads, part)[::gap, ::gap] for part in nodes[0])
+        groups = [values.reshape(*shape[:3], -1) for values in stored]
         kernel = groups[0] if len(groups) == 1 else np.concatenate(groups, axis=-1)
         return ConvWeights(kernel.reshape(shape), constant_input(self.heads, nodes[1]).copy())
 

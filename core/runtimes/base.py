@@ -27,26 +27,15 @@ class Request(NamedTuple):
     is_short_job: bool  # so short that the engine may go on reading the model's file
     side_by_side: int  # pictures at a time, which share the threads between them
 
-    @property
-    def has_graph(self) -> bool:
-        """Whether a graph can be had without TensorFlow: only a frozen one, at its own size."""
-        source = self.source
-        if isinstance(source, Model) or source.format not in FROZEN:
-            return False
+    def graph(self) -> Graph:
+        from ..graph.frozen import frozen_nodes
         from ..models.pb_file import read_pb
 
-        return read_pb(source).description.network.size == self.description.network.size
-
-    def graph(self) -> Graph:
-        if isinstance(self.source, ModelFile) and self.has_graph:
-            from ..models.pb_file import read_pb
-
-            return read_pb(self.source).heads
-        model = load_model(self.source, self.options)
-        from ..graph.freeze import heads_graph
-        from ..graph.nodes import from_graph_def
-
-        return from_graph_def(heads_graph(model), model.description)
+        if isinstance(self.source, ModelFile) and self.source.format in FROZEN:
+            stored = read_pb(self.source)
+            if stored.description.network.size == self.description.network.size:
+                return stored.heads
+        return frozen_nodes(load_model(self.source, self.options))
 
 
 class Runtime:

@@ -91,9 +91,6 @@ class _Translation:
         if auto_pad == "valid" and (pad := self.graph.get(source)) and pad.op == "Pad":
             before, after = self._value(pad)[1:3].T.tolist()
             auto_pad, source = "explicit", pad.input[0]
-        elif (spread := self.graph.get(source)) and spread.op == "SpaceToBatchND":
-            # TensorFlow's way to dilate a depthwise convolution, which OpenVINO does itself.
-            auto_pad, gaps, source = "same_upper", self._value(spread).tolist(), spread.input[0]
         if node.op == "DepthwiseConv2dNative":
             weights = _constant(kernel.transpose(2, 3, 0, 1)[:, :, None])
             convolve = ops.group_convolution
@@ -155,13 +152,11 @@ class _Translation:
     def add(self, node: Node) -> None:
         name, own = node.name, self._own
         match node.op:
-            case "BatchToSpaceND":
-                self._nchw[name] = self._nchw[node.input[0]]
             case "SpaceToDepth" | "DepthToSpace":
                 shuffle = ops.space_to_depth if node.op == "SpaceToDepth" else ops.depth_to_space
                 source = self.nchw(node.input[0])
                 self._nchw[name] = shuffle(source, "blocks_first", node.attr["block_size"])
-            case "Const" | "SpaceToBatchND":
+            case "Const":
                 pass  # each user takes it in the form that it needs
             case "Placeholder":
                 own[name] = ops.parameter([1, *node.attr["shape"][1:]], np.float32, name)

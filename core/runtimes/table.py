@@ -38,7 +38,6 @@ class RuntimeKind:
     seconds_per_weight: float
     seconds_per_value: float = 0  # that a layer puts out
     package: tuple[str, str] | None = None  # its extra and its module
-    runs_graphs: bool = False
     tunes_from: float = math.inf  # the pictures that it takes to earn the tuning back
 
 
@@ -52,7 +51,6 @@ RUNTIMES = {
             0.3,
             25e-9,
             2e-10,
-            runs_graphs=True,
             tunes_from=0,  # it loads the tuned graph faster than the plain one
         ),
         RuntimeKind(
@@ -62,7 +60,6 @@ RUNTIMES = {
             0.15,
             7e-9,
             package=("openvino", "openvino"),
-            runs_graphs=True,
             tunes_from=_LONG_JOB,
         ),
         RuntimeKind(
@@ -105,16 +102,10 @@ def _runs(kind: RuntimeKind, format: Format, description: Description) -> bool:
     return description.precision in kind.gigaflops
 
 
-def _needs_tensorflow(kind: RuntimeKind, format: Format | None, request: Request) -> bool:
-    if kind.name == "tensorflow" or format is CHECKPOINT:
-        return True
-    return kind.runs_graphs and format in (None, *_CONVERTIBLE) and not request.has_graph
-
-
 def _seconds(kind: RuntimeKind, format: Format | None, request: Request, pictures: float) -> float:
     network = request.description.network
     start = kind.start_seconds + kind.seconds_per_weight * network.floats
-    start += _TENSORFLOW_IMPORT * _needs_tensorflow(kind, format, request)
+    start += _TENSORFLOW_IMPORT * (kind.name == "tensorflow" or format is CHECKPOINT)
     each = network.flops / 1e9 / kind.gigaflops[request.description.precision]
     each += kind.seconds_per_value * sum(map(math.prod, network.shapes))
     return start + min(pictures, _ENDLESS) * each
@@ -130,11 +121,11 @@ def _tensorflow_has_gpu() -> bool:
     return has_gpu()
 
 
-def _require(kind: RuntimeKind, format: Format | None, request: Request) -> None:
+def _require(kind: RuntimeKind) -> None:
     if kind.package:
         require_extra(kind.package[0], f"running this model in {kind.name}", kind.package[1])
-    if _needs_tensorflow(kind, format, request):
-        require_tensorflow(f"running this model in {kind.name}")
+    if kind.name == "tensorflow":
+        require_tensorflow("--runtime tensorflow")
 
 
 def _candidates(request: Request, wanted: str | None, pictures: float) -> list[RuntimeKind]:
@@ -152,7 +143,7 @@ def _candidates(request: Request, wanted: str | None, pictures: float) -> list[R
     ready, missing = [], []
     for kind in sorted(able, key=lambda kind: len(kind.formats)):  # a format's own comes first
         try:
-            _require(kind, format, request)
+            _require(kind)
             ready.append(kind)
         except InputError as error:
             missing.append(error)

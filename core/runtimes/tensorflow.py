@@ -1,7 +1,5 @@
 """Running a frozen graph in a TensorFlow session."""
 
-from dataclasses import replace
-
 import numpy as np
 import tensorflow.compat.v1 as tf
 
@@ -9,6 +7,7 @@ from ..graph.devices import has_gpu, note_unusable_gpu, session_config, set_up_d
 from ..graph.nodes import to_graph_def
 from ..models.description import INPUT_NAME
 from ..models.graph_def import Graph, Node
+from ..models.pb_file import input_node
 from ..support.arrays import Floats
 from ..support.errors import CannotRun
 from .base import Engine, Request
@@ -68,8 +67,7 @@ def load(request: Request) -> Engine:
         config.MergeFrom(_processor_config())
     if request.tune and not has_gpu() and _has_onednn(config):
         graph = rewrites.tune(graph, network, rewrites.TENSORFLOW)
-        attr = {"dtype": np.dtype(np.float32), "shape": [1, *network.input_shape]}
-        graph[INPUT_NAME] = replace(graph[INPUT_NAME], attr=attr)
+        graph[INPUT_NAME] = input_node(network, batch=1)
     nodes, kernels = _into_variables(graph)
     with tf.Graph().as_default() as imported:
         tf.import_graph_def(to_graph_def(nodes), name="")

@@ -24,7 +24,6 @@ def choose(monkeypatch):
     def first(format, pictures, installed=EVERYTHING, name="yolov3", gpu=False, **stored):
         monkeypatch.setattr(errors, "is_installed", installed.__contains__)
         monkeypatch.setattr(table, "_tensorflow_has_gpu", lambda: gpu)
-        monkeypatch.setattr(Request, "has_graph", format is PB)
         description = describe_network(stock_network(name))
         description = type(description)(**{**vars(description), **stored})
         request = Request(ModelFile(format, None), NO_OPTIONS, description, None, True, False, 1)

@@ -12,8 +12,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ...darknet.layers import Shape
+from ...graph.node_builder import Builder, aligned_floats
 from ...support.arrays import Floats
-from .builder import Builder, aligned_floats
 from .winograd import transforms
 
 # oneDNN repacks a wide matrix on every call, but uses blocks of 64 columns as they lie.

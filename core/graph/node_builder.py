@@ -1,4 +1,4 @@
-"""Writing the nodes of a rewritten graph."""
+"""Writing the nodes of a graph, without TensorFlow."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...models.graph_def import Graph, Node
-from ...support.arrays import Floats
+from ..models.graph_def import Graph, Node
+from ..support.arrays import Floats
 
 FLOAT, INT = np.dtype(np.float32), np.dtype(np.int32)
 _ALIGNMENT = 64  # bytes; runtimes use an aligned array in place and copy any other
