@@ -4,8 +4,10 @@ import sys
 
 import pytest
 
+from core.support.processor import prefer_onednn
 from tests.helpers import SHARED, freeze, seeded_model, write_darknet
 
+prefer_onednn()  # as the commands do, before any test imports TensorFlow
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports its use unless told not to
 
 

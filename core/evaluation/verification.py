@@ -21,6 +21,7 @@ from ..models.formats import ModelFile
 from ..models.loading import ModelSource, describe_model, find_model
 from ..models.model import ModelKeywords, ModelOptions
 from ..support.arrays import Floats
+from ..support.processor import prefer_onednn
 from ..support.progress import progress
 from ..support.versions import FORMAT_VERSION
 from .consumers import Consumer, as_consumer_would, as_reference
@@ -167,8 +168,9 @@ def _in_classes_of(found: Detections, names: Sequence[str]) -> Detections:
     """Models with as many classes are compared by number, and others by name."""
     if len(found.names) == len(names):
         return found
-    ids = [-1 if match is None else match for match in map_classes(found.names, names)]
-    return replace(found, class_ids=np.array(ids, np.int32)[found.class_ids])
+    matches = enumerate(map_classes(found.names, names))
+    ids = [len(names) + own if match is None else match for own, match in matches]
+    return replace(found, class_ids=np.array(ids)[found.class_ids], names=(*names, *found.names))
 
 
 def compare(model: Consumer, reference: Consumer, pictures: Sequence[ImageSource]) -> Verification:
@@ -228,6 +230,7 @@ def verify(
 
     `pictures` are files, folders, lists or arrays; with none, a seeded one is used.
     """
+    prefer_onednn()  # as on most servers. Its fusions are the likeliest to go wrong
     own, source, files = find_model(model), find_model(against), picture_files(pictures)
     ours, theirs = describe_model(own), describe_model(source, **options)
     ours.require_picture_input()

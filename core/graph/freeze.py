@@ -7,11 +7,7 @@ import tensorflow.compat.v1 as tf
 
 from ..models.description import INPUT_NAME, Description
 from ..models.model import Model
-from ..models.pb_file import (
-    DESCRIPTION_ATTRIBUTE,
-    STRUCTURE_ATTRIBUTE,
-    structure_checksum,
-)
+from ..models.pb_file import DESCRIPTION_ATTRIBUTE, STRUCTURE_ATTRIBUTE, structure_checksum
 from ..support.arrays import Floats
 from .detections import final_detections, resize_images
 from .frozen import frozen_nodes

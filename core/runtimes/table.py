@@ -6,7 +6,6 @@ size. No clock is read, so the same job always runs the same way.
 
 import math
 import os
-import platform
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
@@ -16,10 +15,9 @@ from ..models.formats import CHECKPOINT, FORMATS, ONNX, TFLITE, Format, ModelFil
 from ..models.model import Model, ModelOptions
 from ..support.errors import CannotRun, InputError, is_installed, require_extra, require_tensorflow
 from ..support.parallel import usable_cores
+from ..support.processor import IS_X86, prefer_onednn
 from .base import Request, Runtime
 
-# The rewrites lean on oneDNN's x86 kernels, and have been measured on no others.
-IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 _TENSORFLOW_IMPORT = 2.5  # seconds
 _LONG_JOB = 16  # pictures
 _ENDLESS = 1e9
@@ -116,6 +114,7 @@ def _tensorflow_has_gpu() -> bool:
     has_sign = any(map(os.path.exists, _GPU_DEVICES)) or is_installed("tensorflow-plugins")
     if not has_sign or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return False
+    prefer_onednn()
     from ..graph.devices import has_gpu
 
     return has_gpu()
@@ -177,10 +176,10 @@ def open_runtime(
     while True:
         kind = candidates.pop(0)
         refuse_forked(kind.name)
+        # The rewrites lean on oneDNN's x86 kernels, and have been measured on no others.
         tunes = tune and IS_X86 and description.is_plain and count >= kind.tunes_from
         if tunes and kind.name == "tensorflow":
-            # The tuned graph needs oneDNN, which TensorFlow leaves off on older processors.
-            os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+            prefer_onednn()
         try:
             engine = import_module(f".{kind.name}", __package__).load(request._replace(tune=tunes))
             return Runtime(kind.name, engine)

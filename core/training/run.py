@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..darknet.text import AnchorSource
 from ..models.model import ModelOptions, given_names
-from ..runtimes.table import IS_X86
 from ..support.errors import InputError
 from ..support.files import PathName
+from ..support.processor import prefer_onednn
 from ..support.size import Size
 from .cluster import Cluster, trusted_cluster
 from .data import DataOptions, TrainingData, class_names, read_training_set, split_data
@@ -52,12 +52,6 @@ def _check_sharing(recipe: Recipe, cluster: Cluster, threads: int | None) -> Non
             f"a batch of {recipe.batch} cannot be shared among {cluster.workers} workers; "
             "give a --batch that is a multiple"
         )
-
-
-def _prefer_onednn() -> None:
-    """TensorFlow leaves it off on older processors. Reading a checkpoint would be too late."""
-    if IS_X86:
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
 def _claim(folder: RunFolder, cluster: Cluster) -> AbstractContextManager[None]:
@@ -137,7 +131,7 @@ def train(
     this process.
     """
     folder, cluster = RunFolder(output), trusted_cluster(trusted_network)
-    _prefer_onednn()
+    prefer_onednn()
     given = checked_settings(settings)
     if recipe not in ("default", "cfg"):
         raise InputError(f"recipe is {recipe!r}; expected default or cfg")
@@ -215,7 +209,7 @@ def resume_training(
     Any other keyword of `train` may be repeated, with the value that it had.
     """
     folder, cluster = RunFolder(run), trusted_cluster(trusted_network)
-    _prefer_onednn()
+    prefer_onednn()
     config = folder.read_config()
     unchanged["freeze"] = unchanged.pop("frozen", None)
     _refuse_changes(folder, config, unchanged)

@@ -10,17 +10,9 @@ import numpy as np
 
 from ..darknet import layers
 from ..darknet.network import Convolution, Network
-from ..darknet.stock import (
-    COCO_ANCHORS,
-    COCO_CLASSES,
-    TINY_ANCHORS,
-    stock_name,
-)
+from ..darknet.stock import COCO_ANCHORS, COCO_CLASSES, TINY_ANCHORS, stock_name
 from ..darknet.text import format_anchors, placeholder_names, read_anchors
-from ..darknet.weights import (
-    BatchNorm,
-    ConvWeights,
-)
+from ..darknet.weights import BatchNorm, ConvWeights
 from ..datasets.anchors import box_sizes, fit_anchors, mean_best_iou
 from ..datasets.classes import list_some, map_classes
 from ..datasets.record import Dataset

@@ -11,9 +11,9 @@ import tensorflow.compat.v1 as tf
 
 from ..darknet.network import Network
 from ..graph.devices import has_gpu, session_config
-from ..runtimes.table import IS_X86
 from ..support.errors import InputError
 from ..support.parallel import usable_cores
+from ..support.processor import IS_X86
 from .cluster import Cluster
 
 Result = TypeVar("Result")

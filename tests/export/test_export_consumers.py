@@ -216,7 +216,7 @@ def trained(shared, tmp_path_factory):
 @pytest.mark.parametrize("file", ["m.pb", "saved", "m.tflite", "m.onnx", "m.weights"])
 @pytest.mark.parametrize(("name", "mask"), [("yolov3-tiny", (1, 2, 3)), ("yolo-fastest-1.1", ())])
 def test_darknets_detections(shared, trained, name, mask, file):
-    runs = reference_runs(shared)[name, mask, "letterbox"]
+    runs = reference_runs(shared)[name, mask, "letterbox" if mask else "stretch"]
     assert runs
     with Detector(trained(name, file)) as detector:
         for run in runs:

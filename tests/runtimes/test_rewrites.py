@@ -19,7 +19,7 @@ from core.models.loading import load_model
 from core.models.locate import locate
 from core.runtimes.rewrites import tune as rewrites
 from core.runtimes.rewrites.winograd import best_tile, transforms
-from core.runtimes.table import IS_X86
+from core.support.processor import IS_X86
 from core.support.size import Size
 from tests.graph.test_reference import DETECTORS
 from tests.helpers import (
