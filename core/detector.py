@@ -8,20 +8,24 @@ from typing import TYPE_CHECKING
 from PIL import Image
 
 from .datasets.classes import choose_classes
+from .detection.placement import trimmed_size
 from .detection.postprocess import DEFAULT_IOU, DEFAULT_SCORE, find_objects
 from .detection.resize import network_input
 from .detection.result import Detections
 from .media.images import ImageSource, Pixels, load_pixels
+from .models.description import Description
 from .models.loading import ModelSource, describe_model, find_model
 from .models.model import ModelKeywords, ModelOptions
 from .runtimes.table import open_runtime, refuse_forked
 from .support.errors import InputError
 from .support.parallel import ordered_map, usable_cores
+from .support.size import Size
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 DEFAULT_MODEL = "yolov3"
+AUTO_SIZE = "auto"
 _MOST_STREAM_WORKERS = 4
 
 
@@ -41,6 +45,22 @@ def require_fraction(name: str, value: float) -> float:
     if not 0 <= value <= 1:
         raise InputError(f"{name} is {value}; expected a number from 0 to 1")
     return float(value)
+
+
+def describe_for_detector(model: ModelSource, options: ModelOptions) -> Description:
+    """As `describe_model`, where the size may also be "auto". That keeps the model's own here."""
+    if options.size != AUTO_SIZE:
+        return describe_model(model, **options._asdict())
+    description = describe_model(model, **options._replace(size=None)._asdict())
+    if description.resize != "letterbox":
+        raise InputError(
+            "--size auto trims a letterbox, and this model stretches; give a size such as 416x256, "
+            "or add --resize letterbox"
+        )
+    size, stride = description.network.size, description.network.stride
+    if any(side % stride for side in size):
+        raise InputError(f"--size auto needs a model whose sides divide by {stride}, not {size}")
+    return description
 
 
 def _is_array(image: object) -> bool:
@@ -74,11 +94,14 @@ class Detector:
         if threads is not None and threads < 1:
             raise InputError(f"threads is {threads}; expected a whole number from 1 up")
         source, given = find_model(model), ModelOptions(**options)
-        self.description = describe_model(source, **options)
+        self.description = describe_for_detector(source, given)
+        self._trims = given.size == AUTO_SIZE
+        given = given._replace(size=None) if self._trims else given
+        self._at_size: dict[Size, Description] = {}
         self.class_ids = None if classes is None else choose_classes(classes, self.names)
         self._one_class_per_box, self._bgr = one_class_per_box, bgr
         self.runtime = open_runtime(
-            source, given, self.description, runtime, threads, tune, pictures
+            source, given, self.description, runtime, threads, tune, pictures, self._trims
         )
         # Two keep the network busy. With many cores, decoding the pictures needs more.
         self.workers = min(max(2, (threads or usable_cores()) // 2), _MOST_STREAM_WORKERS)
@@ -103,9 +126,17 @@ class Detector:
         pixels = load_pixels(image)
         return pixels[..., ::-1] if self._bgr and _is_array(image) else pixels
 
+    def _fitted(self, pixels: Pixels) -> Description:
+        network = self.description.network
+        size = trimmed_size(Size(*pixels.shape[1::-1]), network.size, network.stride)
+        if size not in self._at_size:
+            self._at_size[size] = ModelOptions(size=size).apply(self.description)
+        return self._at_size[size]
+
     def _find(self, pixels: Pixels, score: float, iou: float) -> Detections:
         refuse_forked(self.runtime.name)
-        description, network = self.description, self.description.network
+        description = self._fitted(pixels) if self._trims else self.description
+        network = description.network
         canvas, placement = network_input(
             pixels, network.size, description.resize, network.channels
         )

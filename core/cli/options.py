@@ -9,7 +9,7 @@ from typing import cast
 from ..darknet.layers import NMS_KINDS
 from ..detection.placement import RESIZE_MODES
 from ..detection.postprocess import DEFAULT_IOU, DEFAULT_SCORE
-from ..detector import DEFAULT_MODEL, Detector, DetectorKeywords
+from ..detector import AUTO_SIZE, DEFAULT_MODEL, Detector, DetectorKeywords
 from ..models import loading
 from ..models.model import ModelKeywords, ModelOptions
 from ..runtimes.table import RUNTIMES
@@ -51,9 +51,10 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--size",
-        type=Size.parse,
-        metavar="416|WxH",
-        help="the network's input size (default: the model's own, else 416)",
+        type=lambda text: AUTO_SIZE if text.lower() == AUTO_SIZE else Size.parse(text),
+        metavar="416|WxH|auto",
+        help="the network's input size; to detect in video, auto trims the letterbox's grey, which "
+        "is faster (default: the model's own, else 416)",
     )
     group.add_argument(
         "--resize",

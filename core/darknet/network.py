@@ -145,7 +145,7 @@ class Network:
     def flops(self) -> int:
         return sum(conv.flops for conv in self.convolutions)
 
-    @property
+    @cached_property
     def stride(self) -> int:
         """What the input's sides must be multiples of, for every cell to lie over its pixels."""
         strides = {-1: Fraction(1)}

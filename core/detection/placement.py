@@ -9,6 +9,7 @@ from .arrays import NUMPY, Array, ArrayOps
 
 RESIZE_MODES = ("letterbox", "stretch")
 BORDER_GREY = 0.5
+_SPARE_BORDER = 16  # network pixels; with none, yolov3-tiny loses a point of AP50
 
 
 class Placement(NamedTuple):
@@ -40,3 +41,10 @@ def place(picture: Array, network: Size, resize: str, ops: ArrayOps = NUMPY) -> 
         fitted = picture * canvas[::-1] // picture[..., ::-1]
         extent = ops.maximum(ops.minimum(fitted, canvas), 1)
     return Placement(picture, extent, (canvas - extent) // 2)
+
+
+def trimmed_size(picture: Size, network: Size, stride: int) -> Size:
+    """The network's size, less the grey that this picture's letterbox does not need."""
+    extent = place(np.array(picture, np.int64), network, "letterbox").extent
+    sides = -(-(extent + _SPARE_BORDER) // stride) * stride
+    return Size(*np.minimum(sides, network).tolist())

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 from ..detection.result import Detections
-from ..detector import DEFAULT_MODEL, Detector, DetectorKeywords
+from ..detector import DEFAULT_MODEL, Detector, DetectorKeywords, describe_for_detector
 from ..media.fonts import open_font
 from ..media.video import Timing
-from ..models.loading import describe_model, model_files
+from ..models.loading import model_files
 from ..models.locate import locate
 from ..models.model import ModelOptions
 from ..support.errors import InputError
@@ -102,7 +102,7 @@ def detect_files(
         if folders or files:
             deciding = (
                 stored.files,
-                describe_model(stored, **options),
+                describe_for_detector(stored, ModelOptions(**options)),
                 {"every": every, **settings},
             )
             pending = stack.enter_context(ThreadPoolExecutor(1)).submit(job_settings, *deciding)

@@ -104,6 +104,26 @@ class _Translation:
             self.nchw(source), weights, strides, before, after, gaps, auto_pad
         )
 
+    def _is_group(self, name: str) -> bool:
+        node = self.graph[name]
+        return node.op == "Conv2D" and self.graph[node.input[0].partition(":")[0]].op == "Split"
+
+    def _join_groups(self, node: Node) -> None:
+        """One convolution, where the graph has one for each group."""
+        convolutions = [self.graph[name] for name in node.input[:-1]]
+        first = convolutions[0]
+        kernels = np.stack([_filters_first(self._value(part)) for part in convolutions])
+        source = self.graph[first.input[0]].input[1]
+        self._nchw[node.name] = ops.group_convolution(
+            self.nchw(source),
+            _constant(kernels),
+            first.attr["strides"][1:3],
+            [0, 0],
+            [0, 0],
+            first.attr["dilations"][1:3],
+            _AUTO_PAD[first.attr["padding"]],
+        )
+
     def _value(self, node: Node, position: int = 1) -> np.ndarray:
         return constant_input(self.graph, node, position)
 
@@ -160,6 +180,10 @@ class _Translation:
                 pass  # each user takes it in the form that it needs
             case "Placeholder":
                 own[name] = ops.parameter([1, *node.attr["shape"][1:]], np.float32, name)
+            case "Split" | "Conv2D" if node.op == "Split" or self._is_group(name):
+                pass  # the groups are translated together, where they are joined again
+            case "ConcatV2" if self._is_group(node.input[0]):
+                self._join_groups(node)
             case "Conv2D" | "DepthwiseConv2dNative":
                 self._convolution(node)
             case "MaxPool":
@@ -180,9 +204,6 @@ class _Translation:
                 own[name] = ops.transpose(self.own(node.input[0]), self._value(node).tolist())
             case "GatherV2":
                 own[name] = self._gather(node)
-            case "Split":
-                parts = ops.split(self.nchw(node.input[1]), 1, node.attr["num_split"]).outputs()
-                self._nchw |= {f"{name}:{n}" if n else name: part for n, part in enumerate(parts)}
             case "ResizeNearestNeighbor":
                 own[name] = self._upsample(node)
             case _:

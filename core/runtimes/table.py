@@ -16,6 +16,7 @@ from ..models.model import Model, ModelOptions
 from ..support.errors import CannotRun, InputError, is_installed, require_extra, require_tensorflow
 from ..support.parallel import usable_cores
 from ..support.processor import IS_X86, prefer_onednn
+from .any_size import load_for_any_size
 from .base import Request, Runtime
 
 _TENSORFLOW_IMPORT = 2.5  # seconds
@@ -163,6 +164,7 @@ def open_runtime(
     threads: int | None = None,
     tune: bool = True,
     pictures: float | None = None,
+    any_size: bool = False,
 ) -> Runtime:
     """`pictures` is the length of the job. None stands for any number, wanted one at a time."""
     if wanted not in (None, *RUNTIMES):
@@ -180,9 +182,14 @@ def open_runtime(
         tunes = tune and IS_X86 and description.is_plain and count >= kind.tunes_from
         if tunes and kind.name == "tensorflow":
             prefer_onednn()
+        load, request = (
+            import_module(f".{kind.name}", __package__).load,
+            request._replace(tune=tunes),
+        )
         try:
-            engine = import_module(f".{kind.name}", __package__).load(request._replace(tune=tunes))
-            return Runtime(kind.name, engine)
+            return Runtime(
+                kind.name, load_for_any_size(load, request) if any_size else load(request)
+            )
         except CannotRun:
             if not candidates:
                 raise

@@ -9,11 +9,14 @@ from PIL import Image
 
 from core import Detector, InputError
 from core.darknet.stock import stock_network
+from core.detection.placement import trimmed_size
 from core.models.formats import ONNX, PB, TFLITE, WEIGHTS, ModelFile
 from core.models.model import NO_OPTIONS, describe_network
 from core.runtimes import table
 from core.runtimes.base import Request
 from core.support import errors
+from core.support.size import Size
+from tests.exports import assert_same_records
 from tests.helpers import picture
 
 EVERYTHING = {"tensorflow", "openvino", "onnxruntime", "ai_edge_litert"}
@@ -121,3 +124,28 @@ def test_classes_names_and_one_class_per_box(small_pb):
             find(**options)
     with pytest.raises(InputError, match="2 names for 3 classes"):
         Detector(small_pb, names=["a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("photo", "network", "trimmed"),
+    [
+        ((1920, 1080), (416, 416), (416, 256)),
+        ((480, 640), (416, 416), (352, 416)),
+        ((500, 490), (416, 416), (416, 416)),
+        ((1920, 1080), (608, 352), (608, 352)),
+        ((9000, 1), (416, 416), (416, 32)),
+    ],
+)
+def test_trimmed_sizes_by_hand(photo, network, trimmed):
+    assert trimmed_size(Size(*photo), Size(*network), 32) == trimmed
+
+
+@pytest.mark.parametrize("runtime", ["tensorflow", "openvino", "numpy"])
+def test_size_auto_gives_what_the_trimmed_size_does(small_pb, runtime):
+    with Detector(small_pb, size="auto", runtime=runtime) as detector:
+        for photo, size in (((300, 90), "96x48"), ((60, 200), "48x64"), ((300, 90), "96x48")):
+            expected = Detector(small_pb, size=size, runtime="numpy").detect(picture(*photo))
+            assert len(expected)
+            assert_same_records(detector.detect(picture(*photo)).records(), expected.records())
+    with pytest.raises(InputError, match="this model stretches"):
+        Detector(small_pb, size="auto", resize="stretch")
