@@ -51,19 +51,26 @@ def test_listed_cameras_run_at_once_and_show_no_secret(detect, caplog, capsys):
     caplog.set_level(logging.INFO, "core")
     save_pictures("a.jpg")
     threads = threading.active_count()
+
+    def stop_once_all_have_answered(pixels):
+        lines = Path("o/r.jsonl").read_text() if detect.seen else ""
+        if ("/gone" in caplog.text and "l=1" in lines and "l=2" in lines) or detect.seen > 500:
+            detect.stop_at = detect.stop_at or detect.seen + 2
+
+    detect.before = stop_once_all_have_answered
     with web_camera(login=LOGIN) as site:
         one, two = (f"{site.address}/camera?channel={n}&token=s3cr3t" for n in (1, 2))
         lines = [f'"{one}",', f"{two}  # the yard", "a.jpg", f"# {one}", f"{site.address}/gone"]
         lines += [one.replace("://", ":/"), one.removeprefix("http://"), f"door, {one}"]
         Path("list.txt").write_text("\r\n".join(lines))
-        detect.stop_at = 15
         with pytest.raises(KeyboardInterrupt):
             detect("list.txt", one.replace("://", "//"), *ALL_OUTPUTS)
     shown = site.address.replace(SECRETS[0], "***")
     cameras = {f"{shown}/camera?channel={n}&token=***" for n in (1, 2)}
     assert {line["image"] for line in json_lines("o/r.jsonl")} == {"a.jpg", *cameras}
     recordings = list(Path("o/drawn").glob("127.0.0.1-*.mp4"))
-    assert len(recordings) == 2 and sum(len(frame_times(it)) for it in recordings) >= 14
+    assert len(recordings) == 2
+    assert sum(len(frame_times(it)) for it in recordings) == detect.seen - 1
     assert caplog.text.count("skipped") == 5
     said = caplog.text + "".join(capsys.readouterr()) + everything_written()
     assert not [secret for secret in SECRETS if secret in said]
