@@ -26,6 +26,7 @@ EXTRAS["test"] = [
     "pytest>=8",
     "opencv-python-headless>=4.12,<5",
     "pycocotools>=2.0.8",
+    *("supervision>=0.34", "flask>=3", "waitress>=3"),  # for docs/recipes.md
 ]
 EXTRAS["dev"] = [*EXTRAS["test"], "ruff", "mypy", "types-tqdm", "types-PyYAML", "build"]
 

@@ -5,7 +5,7 @@ python -m tests.media.measure_lag {rtsp,mjpeg} SECONDS [MODEL]
 With a model, `yolov3 detect` does the reading. Half way, the camera is off for five seconds.
 """
 
-import _thread
+import os
 import signal
 import sys
 import tempfile
@@ -47,7 +47,7 @@ def main(folder, cameras, kind, seconds, model=None):
             time.sleep(OUTAGE)
             cameras.enter_context(rtsp_camera(folder, port))
         time.sleep(float(seconds) / 2)
-        _thread.interrupt_main()
+        os.kill(os.getpid(), signal.SIGINT)
 
     def slow_detect(detector, pixels):
         began = time.monotonic()
