@@ -1,6 +1,7 @@
-"""How reading labels and scoring detections grow with the data.
+"""How reading labels, inspecting them and scoring detections grow with the data.
 
     python benchmarks/data_scaling.py read 100000
+    python benchmarks/data_scaling.py inspect 100000
     python benchmarks/data_scaling.py score 5000
 
 Each run is one process, so that its peak memory is its own. The data is seeded and shaped like
@@ -17,9 +18,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from core import inspect_dataset, read_dataset
 from core.darknet.stock import COCO_NAMES
 from core.datasets.classes import match_classes
-from core.datasets.read import read_dataset
 from core.detection.result import Detections
 from core.evaluation.report import score_detections
 
@@ -32,7 +33,7 @@ def write_data(root: Path, count: int, rng: np.random.Generator) -> None:
     for folder in ("images", "labels"):
         (root / folder).mkdir()
     for index in range(count):
-        (root / f"images/{index}.jpg").write_bytes(photo.getvalue())
+        (root / f"images/{index}.jpg").write_bytes(photo.getvalue() + b"%d" % index)  # no copies
         rows = rng.uniform([0, 0.2, 0.2, 0.02, 0.02], [80, 0.8, 0.8, 0.4, 0.4], (BOXES, 5)).tolist()
         text = "".join(f"{int(label)} {x:f} {y:f} {w:f} {h:f}\n" for label, x, y, w, h in rows)
         (root / f"labels/{index}.txt").write_text(text)
@@ -41,6 +42,12 @@ def write_data(root: Path, count: int, rng: np.random.Generator) -> None:
 def time_reading(root: Path, rng: np.random.Generator) -> float:
     start = time.perf_counter()
     read_dataset(root)
+    return time.perf_counter() - start
+
+
+def time_inspecting(root: Path, rng: np.random.Generator) -> float:
+    start = time.perf_counter()
+    inspect_dataset(root)
     return time.perf_counter() - start
 
 
@@ -60,7 +67,7 @@ def time_scoring(root: Path, rng: np.random.Generator) -> float:
 
 
 def main() -> None:
-    jobs = {"read": time_reading, "score": time_scoring}
+    jobs = {"read": time_reading, "inspect": time_inspecting, "score": time_scoring}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("images", type=int)

@@ -78,7 +78,9 @@ def _findings(report: DatasetReport) -> list[str]:
     if pairs := [f"{first!r} and {second!r}" for first, second in report.similar_names]:
         lines.append(f"similar class names: {list_some(pairs)}")
     for name, data in report.splits.items():
-        changes = [f"of its boxes, {'; '.join(data.changes())}"] if data.changes() else []
+        changes = (
+            ["; ".join([f"{data.box_count} boxes", *data.changes()])] if data.changes() else []
+        )
         lines += [f"{name}: {note}" for note in (*changes, *data.notes())]
     if unread := report.unused.in_other_splits:
         lines.append(f"not read: {counted(unread, 'picture')} of other splits")

@@ -24,7 +24,7 @@ def split_paths(split: Split) -> set[str]:
     return set(split.files)
 
 
-def inventories(layout: Layout, folders: Iterable[Path]) -> list[Inventory]:
+def _inventories(layout: Layout, folders: Iterable[Path]) -> list[Inventory]:
     """Of the source, and of the folders outside it that were taken whole."""
     found = [layout.inventory] if layout.inventory else []
     for folder in folders:
@@ -46,21 +46,24 @@ def _without(files: Sequence[str], known: Collection[str]) -> list[str]:
     return [file for file in rest if real(file) not in reached]
 
 
+def _holds_labels(file: str) -> bool:
+    return recognise(file) not in (None, IMAGE_LIST)
+
+
 def find_unused(
     layout: Layout, read: Sequence[AnnotationSet], others: Collection[str] = ()
 ) -> Unused:
     """Sort all under the source that is not in `read`. `others` are the splits not read."""
-    present = inventories(layout, (folder for one in read for folder in one.folders))
+    present = _inventories(layout, (folder for one in read for folder in one.folders))
     pictures = [file for one in present for file in one.pictures]
     used = {path for one in read for path in one.paths}
     is_picture = set(pictures).__contains__
     files = _without([*pictures, *(file for one in present for file in one.others)], used)
     rest = _without(files, {file for name in others for file in layout.splits[name].files})
     rest = list(_outside_split_folders(rest, layout, others))
-    rest = [file for file in rest if is_picture(file) or recognise(file) not in (None, IMAGE_LIST)]
     unusual: dict[str, int] = {}
     for name in others:
-        if rest:
+        if any(is_picture(file) or _holds_labels(file) for file in rest):
             before = sum(map(is_picture, rest))
             rest = _without(rest, split_paths(layout.splits[name]))
             if not split_kind(name):
@@ -68,7 +71,7 @@ def find_unused(
     is_ours = OutputGuard().is_ours  # as a report that was written into the dataset's folder
     return Unused(
         tuple(file for file in rest if is_picture(file) and not is_ours(file)),
-        tuple(file for file in rest if not is_picture(file)),
+        tuple(file for file in rest if not is_picture(file) and _holds_labels(file)),
         sum(map(is_picture, files)) - sum(map(is_picture, rest)),
         {name: count for name, count in unusual.items() if count},
     )

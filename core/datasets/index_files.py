@@ -6,11 +6,20 @@ from functools import partial
 from pathlib import Path
 
 from ..darknet.text import read_names
+from ..media.images import IMAGE_SUFFIXES
 from ..support.errors import InputError
 from ..support.files import numbered_lines, read_text
 from .annotations import AnnotationSet, ClassList, Split, Splits
 from .folder_layouts import file_split, folder_splits
-from .folders import IMAGE_FOLDERS, Inventory, children_named, names_in, subfolders
+from .folders import (
+    IMAGE_FOLDERS,
+    Inventory,
+    children_named,
+    files_in,
+    is_named,
+    names_in,
+    subfolders,
+)
 from .joining import joined
 from .lists import is_blank
 from .names import YAML_SUFFIXES, class_count, read_yaml, yaml_classes
@@ -67,6 +76,8 @@ def _locate(file: Path, finder: PathFinder, key: str, written: str, line: int | 
     holders = (file.parent, *children_named(file.parent, *IMAGE_FOLDERS))
     folders = (it for holder in holders for it in subfolders(holder) if is_split_folder(it.name))
     alike = [folder for folder in folders if split_kind(folder.name) == split_kind(key)]
+    if is_named(Path(written), *IMAGE_FOLDERS) and not alike:
+        alike = [folder for folder in holders[1:] if files_in(folder, IMAGE_SUFFIXES)]
     remedy = f"correct it, or give --data {alike[0]}" if alike else "correct it"
     raise InputError(f"{key} is {written:.200}, which does not exist; {remedy}", file, line)
 

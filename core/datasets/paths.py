@@ -16,6 +16,14 @@ def _steps(path: str) -> list[str]:
     return [step for step in re.split(r"[/\\]", path.strip("\"' \t,;")) if step not in ("", ".")]
 
 
+def _moved_folder(written: str, path: str) -> str | None:
+    """The folder that was written, if the file was found in another."""
+    if path.endswith(written):
+        return None
+    folder = os.sep.join([step for step in _steps(written) if step != ".."][:-1])
+    return None if os.path.dirname(path).endswith(folder) else folder
+
+
 class PathFinder:
     """Resolves the paths that one file holds, inside the dataset's own folders first.
 
@@ -39,11 +47,13 @@ class PathFinder:
         holders = [it for root in roots for it in (root, *children_named(root, *IMAGE_FOLDERS))]
         holders += [it for root in roots for it in children_named(root, "data")]
         own = []
-        for holder in holders if (kind := split_kind(file.stem)) else ():
-            names = [folder.name for folder in subfolders(holder) if is_split_folder(folder.name)]
-            if name := find_split(names, split_name(file)) or find_split(names, kind or ""):
+        for holder in holders:
+            names = [folder.name for folder in subfolders(holder)]
+            alike = find_split(list(filter(is_split_folder, names)), split_kind(file.stem) or "")
+            if name := find_split(names, split_name(file)) or alike:
                 own += [holder / name, *children_named(holder / name, *IMAGE_FOLDERS)]
-        return cls(file, own, holders)
+        beside = children_named(file.parent.parent, *IMAGE_FOLDERS) if len(holders) == 1 else []
+        return cls(file, own, holders, beside)
 
     def find(self, written: str, line: int | None = None) -> Path | None:
         # Every split has an `images`, so that alone does not say which one is meant.
@@ -54,20 +64,15 @@ class PathFinder:
     def find_all(self, lines: Mapping[str, int | None]) -> dict[str, str]:
         """What each path means, for those that exist. `lines` gives each one's line."""
         found = resolve_paths(lines, self._file, self._readings)
-        moved: dict[str, str] = {}
+        first_lines: dict[str, str] = {}
         for written, path in found.items():
             path = found[written] = os.path.abspath(path)
-            if path.endswith(written):
-                continue
-            *steps, _ = (step for step in _steps(written) if step != "..")
-            folder = os.sep.join(steps)
-            if os.path.dirname(path).endswith(folder):
-                continue
-            self.notes = self.notes or (f"reading {folder} as {os.path.dirname(path)}",)
-            if moved.setdefault(path, folder) != folder:
+            first = first_lines.setdefault(path, written)
+            if not self.notes and (folder := _moved_folder(written, path)):
+                self.notes = (f"reading {folder} as {os.path.dirname(path)}",)
+            if first != written and _moved_folder(first, path) != _moved_folder(written, path):
                 raise InputError(
-                    f"{written} and its namesake in {moved[path]} would both be {path}; "
-                    "restore their folders",
+                    f"{first} and {written} would both be {path}; restore their folders",
                     self._file,
                     lines[written],
                 )
@@ -83,8 +88,10 @@ class PathFinder:
 
         cuts = list(self._cuts(steps, keep))
         if is_whole:
-            yield [folder]
-            for cut in cuts or ([] if steps else [0]):
+            # In a copy of a dataset, whole paths may mean the copy or the original.
+            copies = (cut for cut in cuts if self._has_twin(Path(folder).parts[: cut + 1]))
+            yield [folder, *(it for cut in copies for it in under([self._file.parent], cut))]
+            for cut in cuts:
                 yield from (under(homes, cut) for homes in self._homes)
             yield from (under(self._outside, cut) for cut in cuts)
             return
@@ -92,7 +99,9 @@ class PathFinder:
             yield under([self._file.parent], 1)
         yield from (under(homes) for homes in self._homes)
         for cut in cuts:
-            rivals = [] if self._was_own_folder(steps[:cut]) else under(self._outside)
+            # Exports call their own folder `data`, and a copy's files still name the original.
+            was_own = steps[:cut] == ["data"] or self._has_twin(steps[:cut])
+            rivals = [] if was_own else under(self._outside)
             yield from (under(homes, cut) + rivals for homes in self._homes if homes)
         yield under(self._outside)
 
@@ -106,10 +115,11 @@ class PathFinder:
                 return
             yield cut
 
-    def _was_own_folder(self, lost: list[str]) -> bool:
-        """Exports call their own folder `data`, and a copy's files still name the original."""
-        twins = (base.joinpath(*lost, self._file.name) for base in self._outside)
-        return lost == ["data"] or any(map(os.path.exists, twins))
+    def _has_twin(self, folder: Sequence[str]) -> bool:
+        """Whether that folder has a file of this one's name."""
+        return any(
+            os.path.exists(os.path.join(it, *folder, self._file.name)) for it in self._outside
+        )
 
 
 def split_name(file: Path) -> str:

@@ -59,7 +59,12 @@ _SIGNS: dict[str, list[tuple[str, ...]]] = {
         ("VGG Image Annotator's own export", r"region_shape_attributes"),
         ("Label Studio's own export", r"rectanglelabels"),
         ("", r"(?i)\A.*\b(score|confidence)\b"),  # a model's results
-        (CSV, r"(?i)\b(x[_ ]?min|x1)\b.*\b(y[_ ]?max|y[12])\b"),
+        (
+            CSV,
+            rf"(?i){IMAGE_ENDING}|file|image",
+            r"(?i)\b(x[_ -]?min|x1)\b",
+            r"(?i)\b(y[_ -]?max|y1)\b",
+        ),
         (CSV, _CSV_ROW),
     ],
     ".txt": [

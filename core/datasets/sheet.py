@@ -31,7 +31,9 @@ def write_text(
 
 def _choose(splits: Sequence[Dataset]) -> list[Tile]:
     """Some that EXIF turns, one for each of the rarest classes, and the rest evenly spread."""
-    tiles = {image.path: (data, image) for data in reversed(splits) for image in data.images}
+    tiles: dict[str, Tile] = {}
+    for data in splits:
+        tiles |= {image.path: (data, image) for image in data.images if image.path not in tiles}
     by_class: dict[str, list[str]] = {}
     for path, (data, image) in tiles.items():
         for class_id in np.unique(image.class_ids).tolist():
@@ -56,7 +58,8 @@ def _draw_tile(data: Dataset, image: LabelledImage, height: int, names: list[str
     for box, name in zip(boxes, own, strict=True):
         is_small = min(box[2] - box[0], box[3] - box[1]) < 16
         pen.rectangle(box, outline=colours[name], width=1 if is_small else 2)
-    for name, colour in sorted(colours.items()):
+    for name, (red, green, blue) in sorted(colours.items()):
+        colour = (128 + red // 2, 128 + green // 2, 128 + blue // 2)  # to stand out from black
         for box in [it for it, of in zip(boxes, own, strict=True) if of == name][:_NAMED_PER_CLASS]:
             write_text(pen, (min(box[0], _TILE_WIDTH - 60), max(box[1] - 15, 0)), name, colour, 13)
     caption = ": ".join(filter(None, (data.split, os.path.basename(image.path))))

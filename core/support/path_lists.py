@@ -66,7 +66,7 @@ def _present(
             if others := [path for path in paths[1:] if not os.path.samefile(paths[0], path)]:
                 raise InputError(
                     f"{line} may mean {os.path.abspath(paths[0])} or "
-                    f"{os.path.abspath(others[0])}; write whole paths, or move one of them",
+                    f"{os.path.abspath(others[0])}; write a path that fits only one, or move one",
                     file,
                     lines[line],
                 )

@@ -80,6 +80,16 @@ def test_a_path_with_two_readings_is_refused_with_both(tmp_path):
     assert "would both be" in refusal(merged)
 
 
+def test_a_copy_with_whole_paths_is_not_read_as_its_original(tmp_path):
+    first, copy = tmp_path / "first", tmp_path / "copy"
+    listing(first / "train.txt", f"{first}/obj/", photos(first / "obj", 2))
+    shutil.copytree(first, copy)
+    assert f"{first}/obj/0.jpg or {copy}/obj/0.jpg" in refusal(copy, "train")
+    assert folders(read_dataset(first)) == {first / "obj"}
+    shutil.rmtree(first)
+    assert folders(read_dataset(copy)) == {copy / "obj"}
+
+
 def test_a_class_folder_called_train(tmp_path, caplog):
     for name in "bus", "car", "train":
         photos(tmp_path / name, 2)
@@ -126,6 +136,20 @@ def test_a_table_beside_other_labels_is_a_second_set(tmp_path):
     assert "two sets of labels" in refusal(tmp_path)
     for source, name in (table, "COCO"), (table.parent, "COCO"), (tmp_path / "labels", "Darknet"):
         assert read_dataset(source).format.startswith(name)
+
+
+@pytest.mark.parametrize(
+    ("pictures", "table"),
+    [
+        ("images/default", "annotations/instances_default.json"),  # CVAT
+        ("data", "labels.json"),  # FiftyOne
+        ("images", "meta/coco.json"),
+    ],
+)
+def test_where_a_tables_pictures_may_lie(tmp_path, pictures, table):
+    labelled.write_images(tmp_path / pictures)
+    write(tmp_path / table, json.dumps(labelled.coco_document()))
+    assert folders(read_dataset(tmp_path)) == {tmp_path / pictures}
 
 
 def test_the_files_that_describe_voc_say_which_labels_count(tmp_path, caplog):
@@ -268,6 +292,7 @@ def test_photos_that_exif_turns_are_counted_and_the_switch_turns_their_boxes(
         "\ufeffMy labels\r\n\r\nLabel;X_Min;X_Max;Y_Min;Y_Max;Image\r\n"
         '"cup";40,0;60;20;60;0.jpg\r\n;;;',
         "path\tx1\ty1\tx2\ty2\tclass_name\nC:\\old\\0.jpg\t40\t20\t60\t60\tcup\n1.jpg",
+        "ymax,xmax,ymin,xmin,class,filename\n60,60,20,40,cup,0.jpg",
         "0.jpg,40,20,60,60,cup\n1.jpg,,,,,",
     ],
 )
