@@ -67,7 +67,7 @@ def folder_splits(inventory: Inventory, stated: ClassList, preferred: str | None
         own = [files[0] for files in label_files(pictures).values()]
         if not own:
             return _table_splits(tables, root, stated)
-        if preferred not in map(format_of, own):
+        if not any(format_of(file) == preferred for file in own):
             raise two_label_sets(str(tables[0]), own[0], root)
     elif mirrors or (not pictures and root.name.lower() in LABEL_FOLDERS):
         # A folder of labels stands for its pictures, with these labels and no others.
@@ -97,7 +97,7 @@ def _by_split_folder(pictures: list[str], root: Path) -> dict[str, list[str]]:
     """train/images, images/train and the like. Each folder beside them is a split of its own."""
     folders = {folder: Path(folder) for folder in map(os.path.dirname, pictures)}
     # From where the pictures part, as `train_data` may hold both `train` and `val`.
-    for top in (Path(os.path.commonpath(list(folders) or [root])), root):
+    for top in (Path(os.path.commonpath(list(folders) or [str(root)])), root):
         if any(_split_step(folder, top) for folder in folders.values()):
             break
     else:
@@ -119,7 +119,7 @@ def _table_splits(tables: list[Path], root: Path, stated: ClassList) -> Splits:
         name = split_name(file) if split_kind(file.stem) else _split_step(file.parent, root)
         groups[name or split_name(file)].append(file_split(file, stated))
     if len(groups) == 1 and not split_kind(*groups):
-        return {WHOLE: joined(*groups.values())}
+        return {WHOLE: joined(next(iter(groups.values())))}
     return {name: joined(splits) for name, splits in groups.items()}
 
 

@@ -159,7 +159,7 @@ def _box_sizes(splits: Iterable[Dataset]) -> dict[str, Any]:
         return {}
     sides = (boxes[:, 2:] - boxes[:, :2]).astype(float)
     counts, _ = np.histogram(sides.prod(axis=1), [*_SIZE_RANGES.values(), np.inf])
-    measures = {
+    measures: dict[str, Any] = {
         "box_width": sides[:, 0],
         "box_height": sides[:, 1],
         "boxes_per_image": [len(image.boxes) for image in images],
