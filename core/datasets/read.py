@@ -44,13 +44,17 @@ def read_dataset(
     layout = find_layout(path)
     name, chosen = layout.choose(split, purpose)
     annotations, dataset = read_split(layout, name, chosen, stored_pixels)
-    others = [] if name in (None, EVERYTHING) else [it for it in layout.splits if it != name]
+    others = _other_splits(layout, name)
     dataset = replace(dataset, unused=find_unused(layout, [annotations], others))
     log.info("%s", dataset.summary())
     empty = [f"split {it} is empty" for it in others if layout.splits[it].is_empty]
     for note in filter(None, (dataset.unused.note(dataset.source), *dataset.notes(), *empty)):
         log.warning("note: %s", note)
     return dataset
+
+
+def _other_splits(layout: Layout, name: str | None) -> list[str]:
+    return [] if name in (None, EVERYTHING) else [it for it in layout.splits if it != name]
 
 
 def read_split(
@@ -85,14 +89,15 @@ def _require_labels(
 
 def image_paths(path: PathName, split: str | None = None) -> list[str]:
     """The pictures alone, of a dataset's training split or of a folder that has no labels."""
-    problems = Problems(path)
-    images = [
-        one.image for one in find_layout(path).choose(split, "train")[1].read(problems).images
-    ]
+    layout, problems = find_layout(path), Problems(path)
+    name, chosen = layout.choose(split, "train")
+    annotations = chosen.read(problems)
     problems.raise_any()
-    if not images:
+    if not annotations.images:
         raise InputError("found no images", path)
-    return images
+    if note := find_unused(layout, [annotations], _other_splits(layout, name)).note(Path(path)):
+        log.warning("note: %s", note)
+    return [one.image for one in annotations.images]
 
 
 def dataset_files(path: PathName) -> Iterator[str]:

@@ -4,12 +4,13 @@ import logging
 from collections.abc import Callable, Iterable
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ..datasets.classes import match_classes
 from ..datasets.read import dataset_files
 from ..datasets.record import Dataset
-from ..detector import Detector
-from ..models.locate import locate
+from ..detector import Detector, DetectorKeywords
+from ..models.loading import describe_model, model_files
 from ..models.model import ModelOptions
 from ..support.errors import InputError
 from ..support.files import PathName
@@ -18,7 +19,10 @@ from .coco import require_scorer, write_results
 from .folder import FILE_NAMES, write_folder
 from .held_out import data_to_score
 from .plots import require_plots
-from .report import EVAL_SCORE, Report, evaluate, require_boxes
+from .report import EVAL_SCORE, Report, evaluate_matched, require_boxes
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +38,7 @@ def evaluate_model(
     output: PathName | None = None,
     overwrite: bool = False,
     on_report: Callable[[Report], None] | None = None,
-    score: float = EVAL_SCORE,
-    **detector_options: Any,
+    **detector_options: "Unpack[DetectorKeywords]",
 ) -> Report:
     """Score a model, and write the files that are asked for. Other keywords go to `Detector`.
 
@@ -46,11 +49,15 @@ def evaluate_model(
     if not isinstance(data, Dataset):
         data = data_to_score(model, data, split, stored_pixels)
     require_boxes(data)
-    options = ModelOptions(*map(detector_options.get, ModelOptions._fields))
-    inputs = chain(locate(model).files, options.files, dataset_files(data.source))
+    given: dict[str, Any] = {
+        key: value for key, value in detector_options.items() if key in ModelOptions._fields
+    }
+    inputs = chain(model_files(model, ModelOptions(**given)), dataset_files(data.source))
     _check_outputs([file for file in (json, results) if file], output, inputs, overwrite)
-    with Detector(model, score=score, **detector_options) as detector:
-        report = evaluate(detector, data)
+    data = match_classes(data, describe_model(model, **given).names)  # before a runtime loads
+    detector_options.setdefault("score", EVAL_SCORE)
+    with Detector(model, **detector_options) as detector:
+        report = evaluate_matched(detector, data)
     report.settings["model"] = str(model)
     if json:
         write_whole(json, report.to_json(), replaceable=True)

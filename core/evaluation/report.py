@@ -140,7 +140,11 @@ def evaluate(detector: "Detector", dataset: Dataset) -> Report:
     """Run the detector over the data. Open it with `score=EVAL_SCORE` for the usual figures."""
     require_scorer()
     require_boxes(dataset)
-    dataset = match_classes(dataset, detector.names)
+    return evaluate_matched(detector, match_classes(dataset, detector.names))
+
+
+def evaluate_matched(detector: "Detector", dataset: Dataset) -> Report:
+    """For data that has been through `match_classes`."""
     stream = detector.stream(image.path for image in dataset.images)
     detections = list(progress(stream, "detecting", total=len(dataset), unit=" images"))
     report = score_detections(dataset, detections, detector.score)

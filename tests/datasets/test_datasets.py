@@ -89,11 +89,13 @@ def test_training_pictures_under_another_name_are_not_overlooked(tmp_path):
     assert "obj, test" in refusal(tmp_path, purpose="train")
 
 
-def test_pictures_without_labels(tmp_path):
+def test_pictures_without_labels(tmp_path, caplog):
     write_images(tmp_path / "plain/deeper")
     assert len(image_paths(tmp_path / "plain")) == 3
     assert "found 3 images but no labels" in refusal(tmp_path / "plain")
     assert ["train" in path for path in image_paths(labelled.roboflow(tmp_path / "r"))] == [True]
+    write_images(tmp_path / "plain/train", SCENES[:1])
+    assert len(image_paths(tmp_path / "plain")) == 1 and "left out 3 pictures" in caplog.text
 
 
 def test_strays_in_a_folder_are_named(tmp_path, caplog):

@@ -285,6 +285,14 @@ def test_a_users_own_files_stay(small_pb, own_boxes, tmp_path):
     assert len(read_dataset(data)) == len(scenes)
 
 
+def test_a_class_mismatch_is_reported_before_a_runtime_loads(
+    small_pb, own_boxes, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Detector, "__init__", lambda *_, **__: pytest.fail("a runtime was loaded"))
+    with pytest.raises(InputError, match="the model has no class 'cat'"):
+        evaluate_model(small_pb, labelled.beside(tmp_path), names=own_boxes[2])
+
+
 def test_bad_data_is_one_line(small_pb, tmp_path):
     write(labelled.beside(tmp_path) / "a.txt", "0 50 40 20 20")
     assert_refused(yolov3("eval", "--model", small_pb, "--data", tmp_path), "a.txt, line 1")
