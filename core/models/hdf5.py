@@ -40,13 +40,14 @@ def list_arrays(file: Any, path: Path) -> dict[str, Any]:
     """Every array by its path in the file, still unread."""
     import h5py
 
-    names: list[str] = []
+    raw_names: list[bytes] = []
 
     def visit(name: bytes, link: Any) -> bool | None:
-        names.append(name.decode())
-        return link.type != h5py.h5l.TYPE_HARD or len(names) > MAX_ENTRIES or None
+        raw_names.append(name)  # h5py cannot pass on an error from in here
+        return link.type != h5py.h5l.TYPE_HARD or len(raw_names) > MAX_ENTRIES or None
 
     stopped = file.id.links.visit(visit, info=True)  # which follows no link out of the file
+    names = [name.decode() for name in raw_names]
     if len(names) > MAX_ENTRIES:
         raise InputError(f"has over {MAX_ENTRIES:,} entries, far more than any model", path)
     if stopped:
@@ -62,3 +63,12 @@ def read_floats(array: Any, path: Path) -> Any:
     if array.dtype.kind != "f" or not array.id.get_storage_size():
         raise InputError(f"{array.name!r} holds no floats; save or copy the file again", path)
     return array[()]
+
+
+def read_text_attribute(file: Any, name: str) -> Any:
+    import h5py
+
+    # The HDF5 library crashes on reading an attribute whose type is damaged.
+    if not h5py.check_string_dtype(file.attrs.get_id(name).dtype):
+        raise TypeError(f"{name} is no text")
+    return file.attrs[name]

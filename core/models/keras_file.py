@@ -17,7 +17,7 @@ from ..support.errors import InputError
 from .binding import StoredArrays, some_of
 from .description import Description
 from .formats import ModelFile
-from .hdf5 import list_arrays, open_hdf5, read_floats
+from .hdf5 import list_arrays, open_hdf5, read_floats, read_text_attribute
 from .model import Model, ModelOptions
 from .ports import QQWWEEE, describe_port, load_port
 
@@ -74,7 +74,7 @@ def _stated_layers(file: Any, path: Path) -> dict[str, Mapping[str, Any]]:
     if "model_config" not in file.attrs:
         return {}
     try:
-        return dict(_layer_configs(json.loads(file.attrs["model_config"])))
+        return dict(_layer_configs(json.loads(read_text_attribute(file, "model_config"))))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise InputError("its model_config is damaged; save the model again", path) from None
 

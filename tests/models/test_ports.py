@@ -189,6 +189,7 @@ def test_a_keras_file_goes_through_every_command(tiny, tmp_path, capsys):
         model = load_model(tmp_path / name)
         assert_heads(model, heads)
         assert (model.description.names, masks(model.description)[1]) == (("cat", "dog"), (1, 2, 3))
+    command("verify", "--model", tmp_path / "m.pb", "--against", path, *given)
     command("inspect", path, *given)
     assert "(Keras .h5 file)" in capsys.readouterr().out
     direct = Detector(path, runtime="numpy", **TINY._asdict()).detect(photo)
@@ -229,6 +230,7 @@ def replaced(name, *arguments, **keywords):
         (lambda file: file.update(x=h5py.ExternalLink("other.h5", "/")), "'x' is a link"),
         (lambda file: file.update(x=h5py.SoftLink("/x")), "'x' is a link"),
         (lambda file: file.attrs.update(model_config="[" * 10**5), "model_config is damaged"),
+        (lambda file: file.attrs.update(model_config=[1, 2]), "model_config is damaged"),
         (replaced(KERNEL, (3, 3, 3, 16), "f4", external="other.bin"), "in another file"),
         (replaced(KERNEL, (3, 3, 3, 16), "f4"), "holds no floats"),
         (replaced(KERNEL, data=np.full((3, 3, 3, 16), b"1")), "holds no floats"),
@@ -242,6 +244,22 @@ def test_changed_files_are_refused(copy, change, phrase):
     with h5py.File(copy, "r+") as file:
         change(file)
     assert phrase in refusal(copy)
+
+
+def test_damage_to_the_structure_is_refused_or_harmless(copy):
+    rng, expected, refused = np.random.default_rng(0), describe_model(copy, anchors=ANCHORS), 0
+    content = np.memmap(copy, np.uint8, "r+", shape=20_000)  # the first groups' headers
+    for _ in range(25):
+        places = rng.integers(0, len(content), 20)
+        content[places] ^= 0xFF
+        content.flush()
+        try:
+            assert describe_model(copy, anchors=ANCHORS) == expected
+        except InputError as error:
+            assert "\n" not in str(error)
+            refused += 1
+        content[places] ^= 0xFF
+    assert refused
 
 
 def test_other_files_are_refused(keras, copy, monkeypatch):
