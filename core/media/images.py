@@ -3,7 +3,7 @@
 import io
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache, partial
 from typing import IO, Any, Protocol
@@ -168,6 +168,7 @@ def _decoded(source: Any) -> tuple[Image.Image, int]:
     """The picture in RGB as it is stored, and its orientation."""
     if isinstance(source, Image.Image):
         return _decoded_frame(source)
+    opening: Callable[[], AbstractContextManager[Image.Image]]
     if isinstance(source, str | os.PathLike):
         name, opening = os.fspath(source), partial(opened_picture, source)
     else:
