@@ -21,6 +21,7 @@ from core.models.checkpoint_files import variable_names
 from core.models.loading import load_model
 from core.models.model import ModelOptions
 from core.support import errors
+from core.training.pretrained import read_pretrained
 from tests import helpers
 from tests.models.port_models import full_network, keras_model, slim_checkpoint, tiny_network
 
@@ -199,12 +200,8 @@ def test_a_keras_file_goes_through_every_command(tiny, tmp_path, capsys):
 
 
 def test_training_takes_a_file_without_its_anchors(tiny):
-    from core.training.start import open_source
-
-    path = tiny[1] / "weights.h5"
-    assert len(open_source(path, ModelOptions()).weights) == 13
-    with pytest.raises(InputError, match="does not hold its anchors"):
-        open_source(path, ModelOptions(anchors="keep"))
+    pretrained = read_pretrained(tiny[1] / "weights.h5", ModelOptions())
+    assert pretrained.is_detector and not pretrained.knows_anchors
 
 
 KERNEL = "conv2d/conv2d/kernel:0"
