@@ -106,7 +106,7 @@ def _litert(path: Path, files: Files, stream: bool) -> Work:
     return _in_lanes([interpreter.invoke for interpreter in interpreters])
 
 
-def _detector(path: Path, runtime: str, stream: bool) -> Detector:
+def _detector(path: Path, runtime: str | None, stream: bool) -> Detector:
     return Detector(path, runtime=runtime, pictures=math.inf if stream else None)
 
 
@@ -115,7 +115,7 @@ def _our_network(path: Path, files: Files, stream: bool, runtime: str = "tensorf
     return _in_lanes([run, run] if stream else [run])
 
 
-def _our_detector(path: Path, files: Files, stream: bool, runtime: str = "tensorflow") -> Work:
+def _our_detector(path: Path, files: Files, stream: bool, runtime: str | None = None) -> Work:
     """From a decoded photo to final boxes."""
     detector, pixels = _detector(path, runtime, stream), load_pixels(files.photos[0])
     if stream:
@@ -136,9 +136,11 @@ FLOAT32 = {
     "openvino": Contender("heads.pb", _openvino),
     "litert": Contender("float32.tflite", _litert),
     "our-tensorflow-network": Contender("default.pb", _our_network),
-    "our-tensorflow-detector": Contender("default.pb", _our_detector),
+    "our-tensorflow-detector": Contender(
+        "default.pb", partial(_our_detector, runtime="tensorflow")
+    ),
     "our-openvino-network": Contender("default.pb", partial(_our_network, runtime="openvino")),
-    "our-openvino-detector": Contender("default.pb", partial(_our_detector, runtime="openvino")),
+    "our-default-detector": Contender("default.pb", _our_detector),
 }
 REDUCED = {
     "openvino-defaults": Contender("heads.pb", partial(_openvino, precision="")),
