@@ -11,7 +11,6 @@ from ..darknet.text import AnchorSource
 from ..models.model import ModelOptions, given_names
 from ..support.errors import InputError
 from ..support.files import PathName
-from ..support.processor import prefer_onednn
 from ..support.size import Size
 from .cluster import Cluster, trusted_cluster
 from .data import DataOptions, TrainingData, class_names, read_training_set, split_data
@@ -131,7 +130,6 @@ def train(
     this process.
     """
     folder, cluster = RunFolder(output), trusted_cluster(trusted_network)
-    prefer_onednn()
     given = checked_settings(settings)
     if recipe not in ("default", "cfg"):
         raise InputError(f"recipe is {recipe!r}; expected default or cfg")
@@ -209,7 +207,6 @@ def resume_training(
     Any other keyword of `train` may be repeated, with the value that it had.
     """
     folder, cluster = RunFolder(run), trusted_cluster(trusted_network)
-    prefer_onednn()
     config = folder.read_config()
     unchanged["freeze"] = unchanged.pop("frozen", None)
     _refuse_changes(folder, config, unchanged)

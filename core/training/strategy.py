@@ -6,29 +6,17 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import TypeVar
 
-import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..darknet.network import Network
-from ..graph.devices import has_gpu, session_config
+from ..graph.devices import session_config
 from ..support.errors import InputError
 from ..support.parallel import usable_cores
-from ..support.processor import IS_X86
 from .cluster import Cluster
 
 Result = TypeVar("Result")
 # Long enough for the chief to validate and save while the others wait.
 PATIENCE_SECONDS = 1800.0
-
-
-def _can_fuse(network: Network) -> bool:
-    """Whether TensorFlow may join a convolution with the operations after it."""
-    if any(conv.layer.activation == "mish" for conv in network.convolutions):
-        return False  # it would fuse mish with batch norm into an operation that it does not have
-    # Below AVX-512, oneDNN has only reference code for a convolution with its batch norm, which
-    # is a hundred times slower.
-    features = " ".join(np.show_config("dicts")["SIMD Extensions"].get("found", ()))
-    return has_gpu() or not IS_X86 or "AVX512" in features or "X86_V4" in features
 
 
 class Strategy:
@@ -63,7 +51,8 @@ class Strategy:
         self._target = self._server.target
 
     def open_session(self, graph: tf.Graph, network: Network) -> tf.Session:
-        if not _can_fuse(network):
+        if any(conv.layer.activation == "mish" for conv in network.convolutions):
+            # TensorFlow would fuse mish with batch norm into an operation that it does not have.
             rewrites = self._config.graph_options.rewrite_options
             rewrites.remapping = rewrites.OFF
         return tf.Session(self._target, graph, self._config)

@@ -1,8 +1,12 @@
 """Scoring a model during its run."""
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 
-from ..datasets.record import Dataset
+import numpy as np
+
+from ..datasets.record import Dataset, LabelledImage
+from ..detection.placement import Placement
 from ..detection.postprocess import DEFAULT_IOU, find_objects
 from ..detection.resize import network_input
 from ..detection.result import Detections
@@ -13,6 +17,8 @@ from ..models.description import Description
 from ..support.arrays import Floats
 from ..support.parallel import ordered_map
 from .history import Metrics
+
+_BATCH = 4
 
 
 def validate(
@@ -25,14 +31,20 @@ def validate(
     """Return the row with its scores."""
     network = description.network
 
-    def detect(path: str) -> Detections:
-        canvas, placement = network_input(
-            load_pixels(path), network.size, description.resize, network.channels
-        )
-        maps = [batch[0] for batch in run_network(canvas[None])]
-        return find_objects(maps, description, placement, EVAL_SCORE, DEFAULT_IOU)
+    def load(image: LabelledImage) -> tuple[Floats, Placement]:
+        pixels = load_pixels(image.path)
+        return network_input(pixels, network.size, description.resize, network.channels)
 
-    found = list(ordered_map(detect, (image.path for image in data.images), min(threads, 2)))
+    found: list[Detections] = []
+    loaded = ordered_map(load, data.images, threads // 2 + 1)
+    while batch := list(islice(loaded, _BATCH)):
+        canvases = [canvas for canvas, _ in batch]
+        # For one picture and kernels in variables, oneDNN may have only its reference code,
+        # which is a hundred times slower.
+        maps = run_network(np.stack(canvases * 2 if len(batch) == 1 else canvases))
+        for index, (_, placement) in enumerate(batch):
+            own = [feature_map[index] for feature_map in maps]
+            found.append(find_objects(own, description, placement, EVAL_SCORE, DEFAULT_IOU))
     curves = class_curves(
         [match_detections(*pair) for pair in zip(data.images, found, strict=True)]
     )

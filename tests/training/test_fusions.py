@@ -1,5 +1,9 @@
 """TensorFlow's graph optimisers must change neither training's outputs nor its gradients."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -9,7 +13,7 @@ from core.training.batches import Batches
 from core.training.cluster import ALONE
 from core.training.recipe import Recipe
 from core.training.session import TrainingSession
-from tests.helpers import seeded_model
+from tests.helpers import ROOT, seeded_model
 
 
 def residual(normalise):
@@ -38,16 +42,27 @@ def one_step(model, recipe, images, is_optimised):
     return results
 
 
+def compare(data):
+    images = read_dataset(data, "val").images
+    for normalise, settings in (
+        (0, {"freeze": 4}),
+        (1, {"freeze": 4, "freeze_batch_norm": True}),
+        (1, {}),
+    ):
+        model = seeded_model(residual(normalise))
+        recipe = Recipe(batch=2, optimizer="sgd", weight_decay=0, ema=0, **settings)
+        optimised, plain = (one_step(model, recipe, images, choice) for choice in (True, False))
+        for one, other in zip(optimised, plain, strict=True):
+            assert other.any()
+            np.testing.assert_allclose(one, other, atol=1e-4 * np.abs(other).max())
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("normalise", "settings"),
-    [(0, {"freeze": 4}), (1, {"freeze": 4}), (1, {"freeze_batch_norm": True})],
-)
-def test_optimised_and_plain_graphs_agree(shapes, monkeypatch, normalise, settings):
-    monkeypatch.setattr(strategy, "_can_fuse", lambda _: True)
-    model, images = seeded_model(residual(normalise)), read_dataset(shapes, "val").images
-    recipe = Recipe(batch=2, optimizer="sgd", weight_decay=0, ema=0, **settings)
-    optimised, plain = (one_step(model, recipe, images, choice) for choice in (True, False))
-    for one, other in zip(optimised, plain, strict=True):
-        assert other.any()
-        np.testing.assert_allclose(one, other, atol=1e-4 * np.abs(other).max())
+def test_optimised_and_plain_graphs_agree(shapes):
+    """In a process of its own, since oneDNN can be turned on only before TensorFlow is imported."""
+    script = f"from {__name__} import compare; compare({str(shapes)!r})"
+    environment = {**os.environ, "TF_ENABLE_ONEDNN_OPTS": "1"}
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import resource
 import shutil
 import subprocess
@@ -294,26 +295,27 @@ def test_the_published_weights_are_the_average_of_the_trained_ones(shapes, tmp_p
         np.testing.assert_allclose(ours, kept_at_10 * at_8 + (1 - kept_at_10) * steps[2], atol=1e-6)
 
 
-# Prints the sizes of TensorFlow's pool for arithmetic, whose threads have a name of their own.
+# Left to itself, TensorFlow's pool has a thread for each core.
 COUNT_THREADS = """
-import glob, sys
+import os, sys
 from core import train
 from core.training.session import TrainingSession
 
 def count(self):
-    print(sum("numa" in open(name).read() for name in glob.glob("/proc/self/task/*/comm")))
+    print(len(os.listdir("/proc/self/task")))
 
 TrainingSession.close = count
-train(sys.argv[1], sys.argv[2], cfg=sys.argv[1] + "/micro.cfg", steps=1, threads=7)
+train(sys.argv[1], sys.argv[2], cfg=sys.argv[1] + "/micro.cfg", steps=1, threads=int(sys.argv[3]))
 """
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_the_pool_has_as_many_threads_as_were_asked_for(shapes, tmp_path):
-    words = [sys.executable, "-c", COUNT_THREADS, shapes, tmp_path]
+def test_threads_size_the_pool_before_any_other_session_can(shapes, tmp_path):
+    asked = 10 * os.cpu_count() + 100
+    words = [sys.executable, "-c", COUNT_THREADS, shapes, tmp_path, str(asked)]
     done = subprocess.run(words, cwd=ROOT, capture_output=True, text=True)
-    assert done.stdout.split() == ["7"], done.stderr
+    assert int(done.stdout or 0) > asked, done.stderr
 
 
 def test_a_run_of_format_version_1_resumes(tmp_path):
