@@ -9,10 +9,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from PIL import Image
 
 from ..detection.result import Detections
-from ..media.drawing import draw
+from ..media.drawing import drawn_pixels
 from ..media.images import Pixels
 from ..support.errors import InputError
 from ..support.files import PathName
@@ -71,9 +71,10 @@ class Copies(Folder):
     def prepare(self, frame: Frame, pixels: Pixels, found: Detections) -> Any:
         if frame.timing and not found:
             return pixels
-        picture = draw(pixels, found, self._font, labels=self._labels)
+        pixels = drawn_pixels(pixels, found, self._font, self._labels)
         if frame.timing:
-            return np.asarray(picture)
+            return pixels
+        picture = Image.fromarray(pixels)
         name = self.place(frame.source)
         picture.save(encoded := io.BytesIO(), **_ENCODINGS[os.path.splitext(name)[1].lower()])
         return {name: encoded.getvalue()}

@@ -15,7 +15,7 @@ from ..support.errors import InputError
 from ..support.files import PathName
 from ..support.size import Size
 from .fonts import font_for
-from .images import ImageSource, load_image
+from .images import ImageSource, Pixels, load_pixels
 
 Colour = tuple[int, int, int]
 Rectangle = tuple[int, int, int, int]
@@ -38,15 +38,19 @@ def draw(
     `font` is a font file. A name that it cannot write is written in one of the system's.
     With `labels=False`, only the boxes are drawn.
     """
-    canvas = load_image(image)
-    if canvas is image:
-        canvas = canvas.copy()
-    if canvas.size != detections.image_size:
+    return Image.fromarray(drawn_pixels(load_pixels(image), detections, font, labels))
+
+
+def drawn_pixels(
+    pixels: Pixels, detections: Detections, font: PathName | None, labels: bool
+) -> Pixels:
+    """As `draw`, from array to array: a video's frame would take longer to pass through Pillow."""
+    canvas, picture = pixels.copy(), Size(*pixels.shape[1::-1])
+    if picture != detections.image_size:
         raise InputError(
-            f"the picture is {Size(*canvas.size)}, but the detections are of one that is "
+            f"the picture is {picture}, but the detections are of one that is "
             f"{detections.image_size}"
         )
-    picture = Size(*canvas.size)
     detections = detections[np.argsort(-detections.scores, kind="stable")]
     boxes = _pixel_boxes(detections.boxes, picture)
     # Mean sides, so that a panorama's labels suit its height as well as its width.
@@ -55,10 +59,10 @@ def draw(
     sides = np.sqrt(extents.prod(axis=1))
     lines = np.minimum(np.ceil(sides / 40), math.ceil(side / 360)).astype(int)
     lines = np.minimum(lines, (extents.min(axis=1) + 3) // 4)
-    pen = ImageDraw.Draw(canvas)
     rows = zip(boxes.tolist(), lines.tolist(), detections.class_ids.tolist(), strict=True)
     for (left, top, right, bottom), line, class_id in reversed(list(rows)):  # the best ends on top
-        pen.rectangle((left, top, right - 1, bottom - 1), None, class_colour(class_id), line)
+        box = canvas[top:bottom, left:right]
+        box[:line] = box[-line:] = box[:, :line] = box[:, -line:] = class_colour(class_id)
     if labels:
         least, most = (max(_SMALLEST_TEXT, round(side / share)) for share in (200, 40))
         sizes = np.rint(sides / 9).clip(least, most).astype(int).tolist()
@@ -67,7 +71,7 @@ def draw(
 
 
 def _draw_labels(
-    canvas: Image.Image, detections: Detections, boxes: Boxes, sizes: list[int], font: str | None
+    canvas: Pixels, detections: Detections, boxes: Boxes, sizes: list[int], font: str | None
 ) -> None:
     taken: list[Rectangle] = []
     for row, box, size in zip(detections[:MAX_LABELS], boxes, sizes, strict=False):
@@ -77,7 +81,7 @@ def _draw_labels(
         for texts, height in ((whole, size), (whole, small), ((name,), small)):
             words = [_lettering(text, height, font) for text in texts]
             label = Size(sum(word.width for word in words), words[0].height)
-            places = _places(box.tolist(), label, Size(*canvas.size))
+            places = _places(box.tolist(), label, detections.image_size)
             if place := _best_place(places, taken, boxes[:_MOST_PROTECTED]):
                 taken.append(place)
                 _paint_label(canvas, place, words, class_colour(row.class_id))
@@ -147,11 +151,14 @@ def _best_place(places: Boxes, taken: list[Rectangle], boxes: Boxes) -> Rectangl
 
 
 def _paint_label(
-    canvas: Image.Image, place: Rectangle, words: list[Image.Image], colour: Colour
+    canvas: Pixels, place: Rectangle, words: list[Image.Image], colour: Colour
 ) -> None:
-    canvas.paste(colour, place)
+    left, top, right, bottom = place
+    label = Image.new("RGB", (right - left, bottom - top), colour)
     ink = (0, 0, 0) if np.dot(colour, (0.299, 0.587, 0.114)) > 125 else (255, 255, 255)
-    left = place[0]
+    start = 0
     for word in words:
-        canvas.paste(ink, (left, place[1]), word)
-        left += word.width
+        label.paste(ink, (start, 0), word)
+        start += word.width
+    covered = canvas[top:bottom, left:right]  # which is narrower in a very narrow picture
+    covered[:] = np.asarray(label)[:, : covered.shape[1]]

@@ -16,7 +16,8 @@ _BT709 = 1  # FFmpeg's code for the matrix, the primaries and the transfer curve
 _LIMITED_RANGE = 1
 _FINEST_TICK = Fraction(1, 90_000)
 # With no B-frames, packets leave in the frames' order, and each keeps its own duration.
-_ENCODING = {"preset": "veryfast", "crf": "21", "bf": "0"}
+# The quickest preset, as slower ones take longer than a small model. CABAC keeps its files small.
+_ENCODING = {"preset": "ultrafast", "crf": "22", "bf": "0", "x264-params": "cabac=1"}
 
 
 class VideoWriter:
@@ -51,7 +52,7 @@ class VideoWriter:
         if self._stream is None:
             self._start(pixels.shape[1], pixels.shape[0], timing)
         frame = self._converter.reformat(
-            av.VideoFrame.from_ndarray(pixels, "rgb24"),
+            av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(pixels), "rgb24"),
             self._stream.width,
             self._stream.height,
             "yuv420p",
