@@ -1,3 +1,4 @@
+import os
 import re
 from pathlib import Path
 
@@ -6,6 +7,8 @@ from setuptools import find_packages, setup
 HERE = Path(__file__).parent
 VERSION = re.findall(r'__version__ = "(.+)"', (HERE / "core/__init__.py").read_text("utf-8"))[0]
 PACKAGES = find_packages(include=["core", "core.*"])
+# The small install. An extra cannot take a package away, so this is a variable.
+TENSORFLOW = [] if os.environ.get("YOLOV3_SMALL") == "1" else ["tensorflow>=2.19"]
 
 EXTRAS = {
     "video": ["av>=17.1,<19"],  # we pass metadata_errors, which 19 does not take
@@ -18,6 +21,8 @@ EXTRAS = {
     "openvino": ["openvino>=2026.0"],
 }
 EXTRAS["all"] = sorted({package for packages in EXTRAS.values() for package in packages})
+# What runs exported files. Writing them takes TensorFlow.
+EXTRAS["run"] = ["onnxruntime>=1.20", *EXTRAS["litert"]]
 # Not in "all": NVIDIA's libraries take gigabytes.
 EXTRAS["gpu"] = ['tensorflow[and-cuda]>=2.19; sys_platform == "linux"']
 # OpenCV 4 and pycocotools are the tests' independent references.
@@ -43,7 +48,7 @@ setup(
     package_data={"": ["*.cfg", "*.weights", "*.names", "py.typed"]},
     python_requires=">=3.10",
     install_requires=[
-        "tensorflow>=2.19",
+        *TENSORFLOW,
         "numpy>=2.0,<2.6",  # TensorFlow 2.22 cannot be imported beside NumPy 2.6
         "pillow>=11.3",
         "tqdm>=4.60",

@@ -70,6 +70,10 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("common", "slim", "utils", "yolov3"):  # Python asks here before it imports them
+        from .support.errors import require_tensorflow
+
+        require_tensorflow(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_HOMES[name], __name__), name)

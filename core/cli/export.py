@@ -5,6 +5,7 @@ import logging
 
 from ..darknet.identify import counted_classes
 from ..detection.postprocess import DEFAULT_IOU, DEFAULT_SCORE
+from ..export.options import DEFAULT_MAX_DETECTIONS
 from ..export.write import MOST_PICTURES, Written, export_model
 from ..models.formats import EXPORTS, KINDS, PRECISIONS
 from . import options
@@ -43,16 +44,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--kind",
         choices=KINDS,
-        help="detections: pictures in, final boxes out (default for pb and savedmodel); "
-        "heads: the bare network (all other formats)",
+        help="detections: pictures in, final boxes out (default for pb and savedmodel; also for "
+        "onnx and tflite); heads: the bare network (default for the others); opencv: an .onnx that "
+        "stands in for OpenCV 4's readNetFromDarknet",
     )
-    for flag, default in (("--score", DEFAULT_SCORE), ("--iou", DEFAULT_IOU)):
+    for flag, default, in_opencv in (
+        ("--score", DEFAULT_SCORE, "class scores up to it are 0"),
+        ("--iou", DEFAULT_IOU, "YOLOv2's rows go through NMS at it"),
+    ):
         parser.add_argument(
             flag,
             type=options.fraction,
-            help="the threshold of `yolov3 detect`, for a graph of kind detections to apply when "
-            f"other programs run it (default: the model's own, else {default})",
+            help="the threshold of `yolov3 detect`, for a file of kind detections to apply when "
+            f"other programs run it (default: the model's own, else {default}); in kind opencv, "
+            f"{in_opencv} (default: as in OpenCV 4)",
         )
+    parser.add_argument(
+        "--max-detections",
+        type=int,
+        metavar="N",
+        help="how many boxes a .tflite of kind detections has room for; it gives the best "
+        f"(default: {DEFAULT_MAX_DETECTIONS})",
+    )
     options.add_tuned(parser)
     parser.add_argument(
         "--fold-batch-norm",

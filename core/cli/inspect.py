@@ -12,6 +12,7 @@ from ..darknet.weights import ConvWeights
 from ..models.checkpoint_files import variable_names
 from ..models.description import INPUT_NAME, Description
 from ..models.inspection import Inspection, inspect_model
+from ..models.onnx_file import BLOB_NAME, row_names
 from ..support.tables import format_table
 from . import inspect_data, options
 
@@ -63,29 +64,48 @@ def _detector_facts(description: Description) -> Facts:
     return [*facts, ("resize", description.resize), ("nms", last.nms_kind)]
 
 
-def _tensor_table(description: Description) -> str:
-    network = description.network
-    colours = "grey" if network.channels == 1 else "RGB"
-    rows = [("in", INPUT_NAME, "float32", ("batch", *network.input_shape), f"{colours}, 0..1")]
-    for name, layer, grid, _ in network.heads:
-        shape = ("batch", grid.height, grid.width, layer.channels)
-        rows.append(("out", name, "float32", shape, "0..1" if layer.new_coords else "logits"))
-    around = [
+def _tensors(description: Description) -> list[tuple[str, str, str, Sequence[object], str]]:
+    network, most = description.network, description.max_detections
+    height, width, channels = network.input_shape
+    colours = f"{'grey' if channels == 1 else 'RGB'}, 0..1"
+    if description.kind == "heads":
+        return [("in", INPUT_NAME, "float32", ("batch", *network.input_shape), colours)] + [
+            (
+                *("out", name, "float32", ("batch", grid.height, grid.width, layer.channels)),
+                "0..1" if layer.new_coords else "logits",
+            )
+            for name, layer, grid, _ in network.heads
+        ]
+    if description.kind == "opencv":
+        sizes = f"{colours}; sides are multiples of {network.stride}"
+        row = f"centre, size, objectness, class scores (0 up to {description.score:g})"
+        return [("in", BLOB_NAME, "float32", ("batch", channels, "height", "width"), sizes)] + [
+            ("out", name, "float32", ("n", 5 + network.classes), row) for name in row_names(network)
+        ]
+    inputs: list[tuple[str, str, str, Sequence[object], str]] = [
         ("in", "images", "uint8", ("batch", "height", "width", 3), "RGB, 0..255, any size"),
         ("in", "score_threshold", "float32", (), f"0..1, optional ({description.score})"),
         ("in", "iou_threshold", "float32", (), f"0..1, optional ({description.iou})"),
-        ("out", "boxes", "float32", ("batch", "n", 4), "x0, y0, x1, y1 in the picture's pixels"),
-        ("out", "scores", "float32", ("batch", "n"), "0..1, falling"),
-        ("out", "classes", "int32", ("batch", "n"), f"0..{network.classes - 1}"),
-        ("out", "num_detections", "int32", ("batch",), "0..n; later rows are padding"),
     ]
+    shape, scores = (1, most) if most else ("batch", "n"), "0..1, falling"
+    if most:
+        inputs = [("in", "images", "uint8", (1, height, width, 3), "RGB, 0..255")]
+        scores = f"above {description.score}, falling; after NMS at {description.iou}"
+    return [
+        *inputs,
+        ("out", "boxes", "float32", (*shape, 4), "x0, y0, x1, y1 in the picture's pixels"),
+        ("out", "scores", "float32", shape, scores),
+        ("out", "classes", "int32", shape, f"0..{network.classes - 1}"),
+        ("out", "num_detections", "int32", shape[:1], f"0..{shape[1]}; later rows are padding"),
+    ]
+
+
+def _tensor_table(description: Description) -> str:
     return format_table(
         ("", "tensor", "type", "shape", "values"),
         [
             (side, name, dtype, f"[{', '.join(map(str, shape))}]", values)
-            for side, name, dtype, shape, values in (
-                around if description.kind == "detections" else rows
-            )
+            for side, name, dtype, shape, values in _tensors(description)
         ],
     )
 

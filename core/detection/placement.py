@@ -38,7 +38,7 @@ def place(picture: Array, network: Size, resize: str, ops: ArrayOps = NUMPY) -> 
     extent = canvas
     if resize == "letterbox":
         # Each side as it would be if the other one filled the canvas.
-        fitted = picture * canvas[::-1] // picture[..., ::-1]
+        fitted = picture * canvas[::-1] // ops.join([picture[..., 1:], picture[..., :1]])
         extent = ops.maximum(ops.minimum(fitted, canvas), 1)
     return Placement(picture, extent, (canvas - extent) // 2)
 

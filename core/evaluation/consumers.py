@@ -1,26 +1,33 @@
 """A model as `verify` runs it: in NumPy as the reference, or else as its consumer would."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..darknet.forward import feature_maps, layer_outputs
+from ..detection.nms import distance_exponent, suppress
 from ..detection.placement import Placement
 from ..detection.postprocess import find_objects
 from ..detection.resize import network_input
 from ..detection.result import Detections
 from ..media.images import Pixels
 from ..models.description import INPUT_NAME, Description
-from ..models.formats import CHECKPOINT, FROZEN, ModelFile
+from ..models.formats import CHECKPOINT, FROZEN, TFLITE, ModelFile
 from ..models.loading import describe_model, load_model
 from ..models.model import NO_OPTIONS, Model, ModelOptions
+from ..models.onnx_file import bare_network, row_names
 from ..models.pb_file import ChangedGraph
+from ..runtimes.onnxruntime import open_session
 from ..runtimes.table import open_runtime, own_runtime
 from ..support.arrays import Floats
-from ..support.errors import require_tensorflow
+from ..support.errors import CannotRun, is_installed, require_tensorflow
+from ..support.parallel import usable_cores
 from ..support.size import Size
+
+_RESULTS = ["boxes", "scores", "classes", "num_detections"]
 
 
 class Output(NamedTuple):
@@ -40,6 +47,10 @@ class Consumer:
     def layers(self, pixels: Pixels) -> Iterator[tuple[int, Floats]]:
         """Those layers' outputs that can be seen, after their positions, in order."""
         return iter(())
+
+    def prepare(self, pixels: Pixels) -> Pixels:
+        """The picture as this model's caller would pass it, for both sides to see."""
+        return pixels
 
     def fit(self, pixels: Pixels) -> tuple[Floats, Placement]:
         network = self.description.network
@@ -72,6 +83,97 @@ class InRuntime(Consumer):
 
     def heads(self, canvas: Floats) -> list[Floats]:
         return [values[0] for values in self._runtime.run(canvas[None])]
+
+
+class WholeInRuntime(InRuntime):
+    """A file of kind `detections` runs whole. Its network then runs alone, to show the heads."""
+
+    def _results(self, images: Pixels, score: float, iou: float) -> Mapping[str, Any]:
+        raise NotImplementedError
+
+    def run(self, pixels: Pixels, score: float, iou: float) -> Output:
+        results = self._results(pixels[None], score, iou)
+        boxes, scores, classes, count = (results[name][0] for name in _RESULTS)
+        size = Size(*pixels.shape[1::-1])
+        found = Detections(boxes, scores, classes, size, self.description.names)
+        return Output(self.heads(self.fit(pixels)[0]), found[:count])
+
+
+class WholeInOnnxRuntime(WholeInRuntime):
+    def __init__(self, file: ModelFile) -> None:
+        super().__init__(file, NO_OPTIONS, "onnxruntime")
+        self._session = open_session(file.path, file.path, usable_cores(), _RESULTS)
+
+    def _results(self, images: Pixels, score: float, iou: float) -> Mapping[str, Any]:
+        thresholds = {"score_threshold": score, "iou_threshold": iou}
+        feeds = {name: np.array(value, np.float32) for name, value in thresholds.items()}
+        values = self._session.run(_RESULTS, {"images": images, **feeds})
+        return dict(zip(_RESULTS, values, strict=True))
+
+
+class WholeInLiteRT(WholeInRuntime):
+    """It applies the thresholds that it was exported with."""
+
+    def __init__(self, file: ModelFile) -> None:
+        super().__init__(file, NO_OPTIONS, "litert")
+        from ai_edge_litert.interpreter import Interpreter
+
+        try:
+            interpreter = Interpreter(str(file.path), num_threads=usable_cores())
+            self._runner = interpreter.get_signature_runner()
+        except (ValueError, RuntimeError):
+            raise CannotRun("LiteRT cannot run this file; make it again", file.path) from None
+
+    def prepare(self, pixels: Pixels) -> Pixels:
+        canvas, _ = network_input(pixels, self.description.network.size, self.description.resize)
+        return np.rint(255 * canvas).astype(np.uint8)
+
+    def _results(self, images: Pixels, score: float, iou: float) -> Mapping[str, Any]:
+        return dict(self._runner(images=images))
+
+
+class InOpenCV(Consumer):
+    """The detections come from the file's own rows, and the heads from its network alone."""
+
+    def __init__(self, file: ModelFile) -> None:
+        import cv2
+
+        self.title, self.description = f"OpenCV {cv2.__version__}", _describe(file, NO_OPTIONS)
+        self._cv2, self._path = cv2, file.path
+        bare = np.frombuffer(bare_network(file.path, self.description.network), np.uint8)
+        with self._refusing():
+            self._whole, self._bare = map(cv2.dnn.readNetFromONNX, (str(file.path), bare))
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except self._cv2.error:
+            raise CannotRun(f"{self.title} cannot run this file", self._path) from None
+
+    def _forward(self, net: Any, batch: Floats, names: list[str]) -> list[Floats]:
+        with self._refusing():
+            net.setInput(np.ascontiguousarray(batch))
+            return list(net.forward(names))
+
+    def heads(self, canvas: Floats) -> list[Floats]:
+        names = [head.name for head in self.description.network.heads]
+        return [values[0] for values in self._forward(self._bare, canvas[None], names)]
+
+    def run(self, pixels: Pixels, score: float, iou: float) -> Output:
+        (canvas, placement), network = self.fit(pixels), self.description.network
+        blob = canvas.transpose(2, 0, 1)[None]
+        rows = np.concatenate(self._forward(self._whole, blob, row_names(network)))
+        passed, classes = np.nonzero((rows[:, 5:] > score) & (rows[:, 4:5] > score))
+        scores, centres, halves = rows[passed, 5 + classes], rows[passed, :2], rows[passed, 2:4] / 2
+        boxes = np.hstack([centres - halves, centres + halves]) * np.tile(network.size, 2)
+        fractions = placement.to_fractions(boxes.astype(np.float32))
+        kept = suppress(fractions, scores, classes, iou, distance_exponent(network.heads[-1].layer))
+        size, names = Size(*pixels.shape[1::-1]), self.description.names
+        found = Detections(
+            placement.to_pixels(fractions), scores, classes.astype(np.int32), size, names
+        )
+        return Output(self.heads(canvas), found[kept])
 
 
 class InSession(Consumer):
@@ -126,12 +228,32 @@ def _describe(source: ModelFile | Model, options: ModelOptions) -> Description:
     return describe_model(source, **options._asdict())
 
 
+def _finished(file: ModelFile, options: ModelOptions, runtime: str) -> Consumer:
+    stored = _describe(file, NO_OPTIONS)
+    # Options change what the file does around the network, so we then do that part.
+    if stored.kind == "heads" or _describe(file, options) != stored:
+        return InRuntime(file, options, runtime)
+    if stored.kind == "detections":
+        return WholeInLiteRT(file) if file.format is TFLITE else WholeInOnnxRuntime(file)
+    reason = "OpenCV is not installed"
+    if is_installed("cv2"):
+        try:
+            return InOpenCV(file)
+        except CannotRun:
+            if not import_module("cv2").__version__.startswith(("3.", "4.")):
+                raise
+            reason = "it takes OpenCV 5 to read this file"
+    network = InRuntime(file, options, runtime)
+    network.title += f" (the network alone, since {reason})"
+    return network
+
+
 def as_consumer_would(source: ModelFile | Model, options: ModelOptions = NO_OPTIONS) -> Consumer:
     """NumPy stands in for Darknet."""
     if isinstance(source, ModelFile) and source.format in (*FROZEN, CHECKPOINT):
         return InSession(source, options)
     if isinstance(source, ModelFile) and (runtime := own_runtime(source.format)):
-        return InRuntime(source, options, runtime)
+        return _finished(source, options, runtime)
     return InNumPy(load_model(source, options))
 
 
@@ -139,6 +261,8 @@ def as_reference(source: ModelFile | Model, options: ModelOptions) -> Consumer:
     """In NumPy, where the file holds the trained weights."""
     holds_weights = isinstance(source, Model) or source.format.holds_weights
     if holds_weights and _describe(source, options).is_plain:
-        with suppress(ChangedGraph):
+        try:
             return InNumPy(load_model(source, options))
+        except ChangedGraph:
+            pass
     return as_consumer_would(source, options)

@@ -186,17 +186,21 @@ def compare(model: Consumer, reference: Consumer, pictures: Sequence[ImageSource
     # The model's own heads, decoded as the reference would, leave rounding out of the comparison.
     judged, worst = Drift() if is_exact and heads and inputs_agree else report.detections, None
     for picture in progress(pictures or [seeded_picture()], "verifying"):
-        pixels = load_pixels(picture)
+        pixels = reference.prepare(model.prepare(load_pixels(picture)))
         actual, expected = (
             side.run(pixels, _SEARCH_SCORE, ours.iou) for side in (model, reference)
         )
         found = _in_classes_of(actual.found, theirs.names)
         pixel = max(np.divide(found.image_size, ours.network.size))
-        report.detections.add(expected.found, found, report.threshold, pixel)
+        # A full list says nothing of what scores below its last row.
+        lists = ((found, ours.max_detections), (expected.found, theirs.max_detections))
+        lasts = [float(rows.scores[-1]) for rows, most in lists if len(rows) == most]
+        threshold = max([report.threshold, *lasts])
+        report.detections.add(expected.found, found, threshold, pixel)
         if judged is not report.detections:
             placement = reference.fit(pixels)[1]
             decoded = find_objects(actual.heads, theirs, placement, _SEARCH_SCORE, ours.iou)
-            judged.add(decoded, found, report.threshold, pixel)
+            judged.add(decoded, found, threshold, pixel)
         for head, *values in zip(heads, actual.heads, expected.heads, strict=False):
             head.add(*values)
         if worst is None and any(head.largest > _allowed(tolerance, head.peak) for head in heads):

@@ -41,7 +41,7 @@ class LiteModel:
 
     def __init__(self, content: bytes) -> None:
         self._model = schema.ModelT.InitFromPackedBuf(content)
-        (self.graph,) = self._model.subgraphs
+        self.graph = self._model.subgraphs[0]  # any others are the parts of its loops
         self.graph.outputs = list(self.graph.outputs)
         for operator in self.graph.operators:
             operator.inputs, operator.outputs = list(operator.inputs), list(operator.outputs)
@@ -100,6 +100,34 @@ class LiteModel:
         old_code = min(kind, Op.PLACEHOLDER_FOR_GREATER_OP_CODES)
         codes.append(schema.OperatorCodeT(old_code, None, version, kind))
         return len(known)
+
+    def _take_in(self, other: "LiteModel") -> Any:
+        """Return the other's main graph, in our numbers. Ends of one name become one tensor."""
+        graph, model = self.graph, self._model
+        for part in other._model.subgraphs:
+            for tensor in part.tensors:
+                tensor.buffer += len(model.buffers)
+            for operator in part.operators:
+                version = other._model.operatorCodes[operator.opcodeIndex].version
+                operator.opcodeIndex = self.code(other.kind(operator), version)
+        model.buffers += other._model.buffers
+        ends = {self.name(index): index for index in (*graph.inputs, *graph.outputs)}
+        numbers = {}
+        for index, tensor in enumerate(other.graph.tensors):
+            numbers[index] = ends.get(other.name(index), len(graph.tensors))
+            if numbers[index] == len(graph.tensors):
+                graph.tensors.append(tensor)
+        for user in (other.graph, *other.graph.operators):
+            user.inputs = [numbers[index] for index in user.inputs]
+            user.outputs = [numbers[index] for index in user.outputs]
+        return other.graph
+
+    def surround(self, before: "LiteModel", after: "LiteModel") -> None:
+        """Run one model before this one, and one after it. Only the last may have loops."""
+        first, last = self._take_in(before), self._take_in(after)
+        self.graph.operators = [*first.operators, *self.graph.operators, *last.operators]
+        self.graph.inputs, self.graph.outputs = first.inputs, last.outputs
+        self._model.subgraphs += after._model.subgraphs[1:]
 
     def _signature(self) -> schema.SignatureDefT:
         inputs, outputs = (

@@ -25,6 +25,7 @@ def frozen_network(
         precision=options.precision,
         score=own.score if options.score is None else float(options.score),
         iou=own.iou if options.iou is None else float(options.iou),
+        max_detections=options.detection_limit,
     )
     if isinstance(source, PbFile):
         heads = to_graph_def(source.heads.values())

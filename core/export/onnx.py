@@ -1,76 +1,86 @@
-"""The bare network as an ONNX model."""
+"""An ONNX model: the bare network, or that with what its kind puts around it."""
 
 from pathlib import Path
 
+import numpy as np
 import onnx
 import tensorflow.compat.v1 as tf
-from tf2onnx import optimizer, tfonnx
 
-from .. import __version__
-from ..graph.nodes import from_graph_def, to_graph_def
+from ..graph.detections import BatchDetections, final_detections, resize_images
+from ..graph.freeze import network_stand_ins
 from ..models.description import INPUT_NAME, METADATA_KEY, Description
-from ..models.graph_def import Graph, Node
+from ..models.graph_def import ancestors
 from ..models.model import Model
 from ..models.pb_file import PbFile
-from ..support.arrays import Floats
 from .frozen import frozen_network
+from .onnx_network import convert, convert_network, float_tensor, replace_ends
+from .opencv import for_opencv
 from .options import ExportOptions
 
-OPSET = 13  # old enough for TensorRT, OpenCV and the vendors' compilers
+_CANVAS = "resize/canvas"
 
 
-def _take_out_kernels(graph: Graph) -> dict[str, Floats]:
-    """Leave placeholders, since each of tf2onnx's dozens of passes keeps a copy of the graph."""
-    names = [node.input[1] for node in graph.values() if node.op in ("Conv2D", "BatchMatMulV2")]
-    kernels = {name: graph[name].attr["value"] for name in names if graph[name].op == "Const"}
-    for name, kernel in kernels.items():
-        attr = {"dtype": kernel.dtype, "shape": list(kernel.shape)}
-        graph[name] = Node(name, "Placeholder", attr=attr)
-    return kernels
+def _around(description: Description, thresholds: list[str]) -> onnx.GraphProto:
+    """The frozen graph's own resizing, decoding and NMS."""
+    with tf.Graph().as_default() as around:
+        images = tf.placeholder(tf.uint8, [None, None, None, 3], "images")
+        score, iou = (tf.placeholder(tf.float32, [], name) for name in thresholds)
+        with tf.name_scope("resize"):
+            # ONNX would round resized bytes to bytes.
+            canvas, placement = resize_images(tf.cast(images, tf.float32), description)
+        feature_maps = network_stand_ins(tf.identity(canvas, _CANVAS), description)
+        with tf.name_scope("select"):
+            found = final_detections(feature_maps, description, placement, score, iou)
+        for name, tensor in found._asdict().items():
+            tf.identity(tensor, name)
+        inputs = ["images", *thresholds, *(values.op.name for values in feature_maps)]
+        return convert(around, inputs, [_CANVAS, *BatchDetections._fields]).graph
 
 
-def _put_back(graph: onnx.GraphProto, kernels: dict[str, Floats]) -> None:
-    """Store the kernels, already in the order that ONNX wants."""
-    for end in [end for end in graph.input if end.name in kernels]:
-        graph.input.remove(end)
-    for node in [node for node in graph.node if node.op_type == "Transpose"]:
-        if node.input[0] in kernels:
-            order = onnx.helper.get_node_attr_value(node, "perm")
-            kernels[node.output[0]] = kernels.pop(node.input[0]).transpose(order)
-            graph.node.remove(node)
-    for name, kernel in kernels.items():
-        graph.initializer.add(
-            name=name,
-            data_type=onnx.TensorProto.FLOAT,
-            dims=kernel.shape,
-            raw_data=kernel.tobytes(),
-        )
+def _add_detections(graph: onnx.GraphProto, description: Description) -> None:
+    # An input that has a stored value may be left out.
+    thresholds = {"score_threshold": description.score, "iou_threshold": description.iou}
+    around = _around(description, list(thresholds))
+    stored = {name: np.array(value, np.float32) for name, value in thresholds.items()}
+    stored["class_names"] = np.array(description.names, object)
+    graph.initializer.extend(around.initializer)
+    graph.initializer.extend(onnx.numpy_helper.from_array(stored[name], name) for name in stored)
 
+    producers = {name: index for index, node in enumerate(around.node) for name in node.output}
+    sources = {
+        str(index): [str(producers[name]) for name in node.input if name in producers]
+        for index, node in enumerate(around.node)
+    }
+    resizing = sorted(map(int, ancestors(sources, [str(producers[_CANVAS])])))
+    nodes = [
+        *(around.node[index] for index in resizing),
+        onnx.helper.make_node("Identity", [_CANVAS], [INPUT_NAME]),
+        *graph.node,
+        *(node for index, node in enumerate(around.node) if index not in resizing),
+    ]
+    del graph.node[:]
+    graph.node.extend(nodes)
 
-def to_onnx(heads: tf.GraphDef, description: Description) -> bytes:
-    graph = from_graph_def(heads, description)
-    kernels = _take_out_kernels(graph)
-    inputs, outputs = (
-        {f"{name}:0": name for name in names}
-        for names in ([INPUT_NAME, *kernels], [head.name for head in description.network.heads])
-    )
-    with tf.Graph().as_default() as imported:
-        tf.import_graph_def(to_graph_def(graph.values()), name="")
-        converted = tfonnx.process_tf_graph(
-            imported,
-            opset=OPSET,
-            input_names=list(inputs),
-            output_names=list(outputs),
-            tensors_to_rename=inputs | outputs,
-        )
-    optimised = optimizer.optimize_graph(converted, catch_errors=False)
-    model = optimised.make_model(f"yolov3-slim {__version__}")
-    _put_back(model.graph, kernels)
-    for end in (*model.graph.input, *model.graph.output):
-        end.type.tensor_type.shape.dim[0].dim_param = "batch"
-    model.metadata_props.add(key=METADATA_KEY, value=description.to_json())
-    return bytes(model.SerializeToString())
+    tensor, types = onnx.helper.make_tensor_value_info, onnx.TensorProto
+    images = tensor("images", types.UINT8, ["batch", "height", "width", 3])
+    outputs = [
+        float_tensor("boxes", "batch", "n", 4),
+        float_tensor("scores", "batch", "n"),
+        tensor("classes", types.INT32, ["batch", "n"]),
+        tensor("num_detections", types.INT32, ["batch"]),
+        tensor("class_names", types.STRING, [len(description.names)]),
+    ]
+    replace_ends(graph, [images, *map(float_tensor, thresholds)], outputs)
 
 
 def write(source: Model | PbFile, options: ExportOptions, path: Path) -> None:
-    path.write_bytes(to_onnx(*frozen_network(source, options)))
+    if options.kind == "opencv":
+        assert isinstance(source, Model)
+        model, description = for_opencv(source, options)
+    else:
+        heads, description = frozen_network(source, options)
+        model = convert_network(heads, description)
+        if description.kind == "detections":
+            _add_detections(model.graph, description)
+    model.metadata_props.add(key=METADATA_KEY, value=description.to_json())
+    path.write_bytes(model.SerializeToString())

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..detector import require_fraction
-from ..models.formats import EXPORTS, SAVED_MODEL_FILE, WEIGHTS, Format, format_by_suffix
+from ..models.formats import EXPORTS, SAVED_MODEL_FILE, TFLITE, WEIGHTS, Format, format_by_suffix
 from ..support.errors import InputError, require_extra, require_tensorflow
 from ..support.files import PathName
+
+DEFAULT_MAX_DETECTIONS = 100
+_MOST_DETECTIONS = 10_000
 
 
 def _listed(words: Sequence[object], last: str) -> str:
@@ -51,6 +54,7 @@ class ExportOptions:
     fold_batch_norm: bool = False
     score: float | None = None  # None keeps the model's own
     iou: float | None = None
+    max_detections: int | None = None
     pictures: Sequence[str] = ()  # to calibrate on
 
     def __post_init__(self) -> None:
@@ -61,17 +65,37 @@ class ExportOptions:
             self._only_in("--tuned", lambda format: format.can_be_tuned)
             if precision != "float32":
                 raise InputError(f"--tuned would magnify the rounding of {precision}; drop one")
+            if kind == "opencv":
+                raise InputError("--tuned would tie a file of kind opencv to one size; drop one")
+        if self.max_detections is not None:
+            if self.detection_limit is None:
+                raise InputError(
+                    "--max-detections applies to a .tflite of --kind detections; "
+                    "other files have no limit"
+                )
+            if self.max_detections not in range(1, _MOST_DETECTIONS + 1):
+                raise InputError(
+                    f"--max-detections is {self.max_detections}; "
+                    f"expected a whole number from 1 to {_MOST_DETECTIONS}"
+                )
         for name, threshold in (("score", self.score), ("iou", self.iou)):
-            if threshold is not None and kind != "detections":
+            if threshold is not None and kind == "heads":
                 raise InputError(
                     f"a file of kind {kind} holds no thresholds; give --{name} where you run it"
                 )
             require_fraction(name, threshold or 0)
         purpose = f"exporting to {self.format.name}"
-        if self.format.needs:
-            require_extra(self.format.needs[0], purpose, *self.format.needs[1:])
         if self.format is not WEIGHTS:
             require_tensorflow(purpose)
+        if self.format.needs:
+            require_extra(self.format.needs[0], purpose, *self.format.needs[1:])
+
+    @property
+    def detection_limit(self) -> int | None:
+        """The length of the outputs, where that is fixed."""
+        if (self.format, self.kind) != (TFLITE, "detections"):
+            return None
+        return int(self.max_detections or DEFAULT_MAX_DETECTIONS)
 
     def _only_in(self, flag: str, applies: Callable[[Format], bool]) -> None:
         if not applies(self.format):

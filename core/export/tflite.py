@@ -1,4 +1,4 @@
-"""The bare network as a LiteRT model of built-in operations."""
+"""A LiteRT model of built-in operations."""
 
 from collections import Counter
 from itertools import pairwise
@@ -16,6 +16,7 @@ from .flatbuffer import LiteModel, Op
 from .frozen import frozen_network
 from .int8.quantise import quantise
 from .options import ExportOptions
+from .tflite_detections import after_network, before_network
 
 
 def pool_before_activating(model: LiteModel) -> None:
@@ -61,4 +62,6 @@ def write(source: Model | PbFile, options: ExportOptions, path: Path) -> None:
             for picture in progress(options.pictures, "calibrating")
         )
         quantise(lite, description, canvases, len(options.pictures))
+    if description.kind == "detections":
+        lite.surround(LiteModel(before_network(description)), LiteModel(after_network(description)))
     path.write_bytes(lite.to_bytes(description))

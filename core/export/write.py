@@ -87,7 +87,8 @@ def _load_for(
     source: ModelFile | Model, given: ModelOptions, wanted: ExportOptions
 ) -> Model | PbFile:
     """A tuned or bfloat16 graph has lost its weights, but can be passed on as it is."""
-    if isinstance(source, ModelFile) and source.format in FROZEN and wanted.format is not WEIGHTS:
+    needs_weights = wanted.format is WEIGHTS or wanted.kind == "opencv"
+    if isinstance(source, ModelFile) and source.format in FROZEN and not needs_weights:
         stored = read_pb(source)
         own, description = (
             stored.description,
@@ -138,6 +139,7 @@ def export_model(
     split: str | None = None,
     score: float | None = None,
     iou: float | None = None,
+    max_detections: int | None = None,
     tuned: bool = False,
     fold_batch_norm: bool = False,
     overwrite: bool = False,
@@ -146,7 +148,9 @@ def export_model(
     """Write the model in the format that `output`'s ending names, as `yolov3 export` does."""
     chosen, given = choose_format(output, format), ModelOptions(**options)
     kind = kind or chosen.kinds[0]
-    wanted = ExportOptions(chosen, kind, precision, tuned, fold_batch_norm, score, iou)
+    wanted = ExportOptions(
+        chosen, kind, precision, tuned, fold_batch_norm, score, iou, max_detections
+    )
     wanted = replace(wanted, pictures=_pictures(data, split, precision))
     source = find_model(model)
     inputs = [*model_files(source, given), data, *wanted.pictures]

@@ -29,9 +29,10 @@ class BatchDetections(NamedTuple):
 def resize_images(images: tf.Tensor, description: Description) -> tuple[tf.Tensor, Placement]:
     """From uint8 RGB `[batch, height, width, 3]` of any size to the network's input."""
     network = description.network
-    picture = tf.shape(images, out_type=tf.int64)[2:0:-1]
+    # No slice runs backwards, since tf2onnx mistranslates those.
+    picture = tf.gather(tf.shape(images, out_type=tf.int64), [2, 1])
     placement = place(picture, network.size, description.resize, TENSORFLOW)
-    extent, offset = (tf.cast(pair, tf.int32)[::-1] for pair in placement[1:])
+    extent, offset = (tf.gather(tf.cast(pair, tf.int32), [1, 0]) for pair in placement[1:])
     pixels = tf.raw_ops.ResizeBilinear(images=images, size=extent, align_corners=True)
     if network.channels == 1:
         pixels = tf.reduce_sum(pixels * LUMA[:, 0], axis=3, keepdims=True)
@@ -113,7 +114,8 @@ def final_detections(
     kept = _by_group_then_score(tf.sort(kept), images, scores)
 
     owners = tf.gather(images, kept)
-    counts = tf.math.unsorted_segment_sum(tf.ones_like(owners), owners, batch)
+    # Not a segment sum, which fails in ONNX when nothing is found.
+    counts = tf.reduce_sum(tf.cast(tf.equal(owners, tf.range(batch)[:, None]), tf.int32), axis=1)
     ranks = tf.range(tf.size(kept)) - tf.gather(tf.cumsum(counts, exclusive=True), owners)
     places = tf.stack([owners, ranks], axis=1)
     longest = tf.maximum(tf.reduce_max(counts), 0)

@@ -29,6 +29,7 @@ class Description:
     # What a graph of kind `detections` applies when another program runs it.
     score: float = DEFAULT_SCORE
     iou: float = DEFAULT_IOU
+    max_detections: int | None = None  # of a file whose outputs have a fixed length
 
     def __post_init__(self) -> None:
         network = self.network
@@ -69,6 +70,7 @@ class Description:
             "tuned": self.tuned,
             "score_threshold": self.score,
             "iou_threshold": self.iou,
+            "max_detections": self.max_detections,
             "resize": self.resize,
             "names": self.names,
             # From here to the cfg, for readers that have no cfg parser.
@@ -107,6 +109,7 @@ class Description:
                 stored["tuned"],
                 float(stored.get("score_threshold", DEFAULT_SCORE)),
                 float(stored.get("iou_threshold", DEFAULT_IOU)),
+                stored.get("max_detections"),
             )
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise InputError("its description is damaged; make the file again", file) from None

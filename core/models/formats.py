@@ -80,6 +80,7 @@ TFLITE = Format(
     holds_weights=False,
     writer="tflite",
     precisions=("float32", "int8"),
+    kinds=("heads", "detections"),
     can_be_tuned=True,
     needs=("litert", "ai_edge_litert"),
 )
@@ -91,6 +92,7 @@ ONNX = Format(
     mark=rb"\x08.\x12\x07tf2onnx",
     holds_weights=False,
     writer="onnx",
+    kinds=("heads", "detections", "opencv"),
     can_be_tuned=True,
     needs=("onnx", "tf2onnx"),
 )

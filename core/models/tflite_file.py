@@ -1,4 +1,4 @@
-"""The description in a .tflite file's metadata, read without LiteRT or TensorFlow.
+"""The description and the bare network in a .tflite file, read without LiteRT or TensorFlow.
 
 LiteRT's own schema module takes longer to import than a small model takes to run.
 """
@@ -6,17 +6,21 @@ LiteRT's own schema module takes longer to import than a small model takes to ru
 import struct
 from pathlib import Path
 
+from ..darknet.network import Network
 from ..support.errors import InputError
-from .description import METADATA_KEY, Description
+from .description import INPUT_NAME, METADATA_KEY, Description
 from .formats import ModelFile
 from .mapped import map_file, undescribed
 from .model import ModelOptions
 
 FILE_IDENTIFIER = b"TFL3"
-# Field numbers in the schema's tables Model, Metadata and Buffer.
-_BUFFERS, _METADATA = 4, 6
+# Field numbers in the schema's tables Model, Metadata, Buffer, SubGraph, Tensor and Operator.
+_SUBGRAPHS, _BUFFERS, _METADATA, _SIGNATURES = 2, 4, 6, 7
 _NAME, _BUFFER_INDEX = 0, 1
 _DATA = 0
+_TENSORS, _INPUTS, _OUTPUTS, _OPERATORS = 0, 1, 2, 3
+_TENSOR_NAME = 3
+_WRITES = 2
 
 
 class _FlatBuffer:
@@ -69,3 +73,40 @@ def _stored_description(path: Path) -> Description:
 
 def describe(file: ModelFile, options: ModelOptions) -> Description:
     return options.apply_to_finished(_stored_description(file.path), file.path)
+
+
+def _cut_to_network(content: bytearray, file: _FlatBuffer, heads: list[str]) -> None:
+    def point(table: int, index: int, items: range) -> None:
+        """Make this field the vector of these items. Its length overwrites what is before them."""
+        if (field := file.field(table, index)) is not None:
+            struct.pack_into("<I", content, field, items.start - 4 - field)
+            struct.pack_into("<I", content, items.start - 4, len(items))
+
+    model = file.follow(0)
+    graph = file.follow(file.vector(model, _SUBGRAPHS)[0])
+    tensors = map(file.follow, file.vector(graph, _TENSORS))
+    names = [file.text(tensor, _TENSOR_NAME).decode() for tensor in tensors]
+    operators = file.vector(graph, _OPERATORS)
+    written = [
+        names[file.number(file.vector(op, _WRITES)[0])] for op in map(file.follow, operators)
+    ]
+    network = slice(written.index(INPUT_NAME) + 1, max(map(written.index, heads)) + 1)
+    point(graph, _OPERATORS, operators[network])
+    point(model, _SUBGRAPHS, file.vector(model, _SUBGRAPHS)[:1])
+    point(model, _SIGNATURES, file.vector(model, _SIGNATURES)[:0])
+    for index, ends in ((_INPUTS, [INPUT_NAME]), (_OUTPUTS, heads)):
+        content += bytes(4 + -len(content) % 4)
+        start = len(content)
+        content += struct.pack(f"<{len(ends)}i", *map(names.index, ends))
+        point(graph, index, range(start, len(content), 4))
+
+
+def bare_network(path: Path, network: Network) -> bytes:
+    """A model of kind `heads`, cut out of a file of kind `detections`."""
+    stored = map_file(path)
+    content = bytearray(stored)
+    try:
+        _cut_to_network(content, _FlatBuffer(stored), [head.name for head in network.heads])
+    except (struct.error, IndexError, ValueError):
+        raise InputError("has been changed since its export; make it again", path) from None
+    return bytes(content)

@@ -6,6 +6,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from ..models.description import INPUT_NAME
 from ..models.formats import ModelFile
+from ..models.tflite_file import bare_network
 from ..support.arrays import Floats
 from ..support.errors import CannotRun
 from ..support.parallel import usable_cores
@@ -16,16 +17,18 @@ def load(request: Request) -> Engine:
     """An interpreter serves one caller at a time, so each caller waits for an idle one."""
     assert isinstance(request.source, ModelFile)
     path, threads = request.source.path, request.threads or usable_cores()
+    network, is_bare = request.description.network, request.description.kind == "heads"
+    model = (str(path), None) if is_bare else (None, bare_network(path, network))
     idle: SimpleQueue[Interpreter] = SimpleQueue()
     try:
         for _ in range(request.side_by_side):
-            interpreter = Interpreter(str(path), num_threads=threads // request.side_by_side)
+            interpreter = Interpreter(*model, num_threads=threads // request.side_by_side)
             interpreter.allocate_tensors()
             idle.put(interpreter)
         ends = (*interpreter.get_input_details(), *interpreter.get_output_details())
         indices = {end["name"]: end["index"] for end in ends}
         source = indices[INPUT_NAME]
-        outputs = [indices[head.name] for head in request.description.network.heads]
+        outputs = [indices[head.name] for head in network.heads]
     except (ValueError, RuntimeError, KeyError):
         raise CannotRun("LiteRT cannot run this file; make or copy it again", path) from None
 

@@ -1,8 +1,11 @@
 """Running a frozen graph, or an exported file, in OpenVINO."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from ..models.formats import ModelFile
+from ..models import onnx_file, tflite_file
+from ..models.formats import ONNX, ModelFile
 from ..support.arrays import Floats
 from ..support.errors import CannotRun
 from .base import Engine, Request
@@ -15,7 +18,15 @@ def _model(request: Request, core: Any) -> Any:
     source, network = request.source, request.description.network
     outputs = [head.name for head in network.heads]
     if isinstance(source, ModelFile) and not source.format.holds_weights:
-        stored = core.read_model(source.path)
+        if request.description.kind == "heads":
+            stored = core.read_model(source.path)
+        elif source.format is ONNX:
+            stored = core.read_model(onnx_file.bare_network(source.path, network))
+        else:
+            with TemporaryDirectory() as folder:  # OpenVINO reads this format only from a file
+                bare = Path(folder, "network.tflite")
+                bare.write_bytes(tflite_file.bare_network(source.path, network))
+                stored = core.read_model(bare)
         stored.reshape([1, *network.input_shape])
         return openvino.Model(list(map(stored.output, outputs)), stored.get_parameters())
     graph = request.graph()

@@ -22,9 +22,10 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
     """Refuse at once, with the install command, unless these optional modules are installed."""
     for module in modules:
         if not is_installed(module):
+            stay_small = "" if is_installed("tensorflow") else "YOLOV3_SMALL=1 "
             raise InputError(
                 f"{purpose} needs the package {module}; "
-                f'in your yolov3-slim clone, run: pip install ".[{extra}]"'
+                f'in your yolov3-slim clone, run: {stay_small}pip install ".[{extra}]"'
             )
 
 

@@ -72,7 +72,13 @@ def test_the_format_follows_the_name(output, wanted, chosen):
         ("m.tflite --precision bfloat16", "applies to pb and savedmodel"),
         ("m.tflite --precision int8", "add --data"),
         ("m.tflite --precision int8 --data nowhere", "nowhere"),
-        ("m.onnx --kind detections", "applies to pb and savedmodel"),
+        ("m.weights --kind detections", "applies to pb, savedmodel, tflite and onnx"),
+        ("m.pb --kind opencv", "applies to onnx, not to pb"),
+        ("m.onnx --kind opencv --tuned", "one size"),
+        ("m.onnx --kind opencv --iou 0.5", "only YOLOv2"),
+        ("m.onnx --kind detections --max-detections 5", "applies to a .tflite"),
+        ("m.tflite --max-detections 5", "of --kind detections"),
+        ("m.tflite --kind detections --max-detections 0", "from 1 to 10000"),
         ("m.onnx --score 0.5", "no thresholds"),
         ("m.weights --tuned", "not to darknet"),
         ("m.pb --tuned --precision bfloat16", "drop one"),
@@ -92,7 +98,7 @@ def test_a_refusal_is_one_line(finished, tmp_path):
 
 @pytest.mark.parametrize(("name", "extra"), [("m.tflite", "litert"), ("m.onnx", "onnx")])
 def test_a_missing_extra_gives_its_command(small_pb, finished, tmp_path, monkeypatch, name, extra):
-    monkeypatch.setattr(importlib.util, "find_spec", lambda module: None)
+    monkeypatch.setattr(importlib.util, "find_spec", {"tensorflow": True}.get)
     for attempt in (lambda: export(small_pb, tmp_path / name), lambda: Detector(finished[name])):
         with pytest.raises(InputError, match=rf"pip install.*\[{extra}\]"):
             attempt()

@@ -8,7 +8,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from PIL import Image
 
-from core import Detections, Detector
+from core import Detections, Detector, verify
 from core.cli import run_command
 from core.evaluation.drift import Drift
 from core.export.flatbuffer import Op
@@ -107,25 +107,40 @@ def test_mish_past_the_range_of_exp(tmp_path, precision, share):
         assert np.abs(actual - expected)[within].mean() < share * expected.std()
 
 
-@pytest.mark.parametrize(("name", "precision"), [("m.tflite", "int8"), ("m.pb", "bfloat16")])
-def test_accuracy_of_tiny(shared, tmp_path, name, precision):
-    words = ["--precision", precision]
-    if precision == "int8":
-        words += ["--data", shared / "datasets/coco-calibration"]
-    path = export(shared / "models/yolov3-tiny.weights", tmp_path / name, *words)
+@pytest.mark.slow
+def test_int8_on_pictures_that_played_no_part(shared, tmp_path):
+    """The quantiser's constants were chosen on coco-val128 and coco-calibration, so use neither."""
+    tiny = shared / "models/yolov3-tiny.weights"
+    path, data = tmp_path / "m.tflite", shared / "datasets/coco-calibration"
+    calibrated = export_model(tiny, path, precision="int8", data=data).verification
+    cells = sorted((shared / "datasets/bccd").rglob("*.jpg"))[::40]
+    report = verify(path, tiny, [shared / "images", *cells])
+    drift = report.detections
+    assert report.passed
+    assert drift.total > 15
+    assert drift.lost + drift.new <= 0.05 * drift.total
+    assert np.median(drift.score_changes) < 0.03
+    assert np.median(drift.overlaps) > 0.95
+    for unseen, seen in zip(report.heads, calibrated.heads, strict=True):
+        assert unseen.typical < 1.25 * seen.typical
+
+    model = schema.ModelT.InitFromPackedBuf(path.read_bytes())
+    (graph,) = model.subgraphs
+    convolved = [
+        graph.tensors[op.inputs[0]].type
+        for op in graph.operators
+        if model.operatorCodes[op.opcodeIndex].builtinCode == Op.CONV_2D
+    ]
+    assert convolved == [schema.TensorType.INT8] * 13
+    assert path.stat().st_size < 9.2e6
+
+
+@pytest.mark.slow
+def test_accuracy_of_tiny_in_bfloat16(shared, tmp_path):
+    path = export(shared / "models/yolov3-tiny.weights", tmp_path / "m.pb", "--precision=bfloat16")
     words = ["--model", path, "--data", shared / "datasets/coco-val128", "--json", tmp_path / "r"]
     assert run_command(["eval", *map(str, words)]) == 0
     report = json.loads((tmp_path / "r").read_text())
     # Darknet's own figures are 24.69 and 45.36.
     assert 100 * report["ap"] > 24.69 - 0.7
     assert 100 * report["ap50"] > 45.36 - 0.5
-    if precision == "int8":
-        model = schema.ModelT.InitFromPackedBuf(path.read_bytes())
-        (graph,) = model.subgraphs
-        convolved = [
-            graph.tensors[op.inputs[0]].type
-            for op in graph.operators
-            if model.operatorCodes[op.opcodeIndex].builtinCode == Op.CONV_2D
-        ]
-        assert convolved == [schema.TensorType.INT8] * 13
-        assert path.stat().st_size < 9.2e6

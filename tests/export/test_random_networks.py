@@ -29,6 +29,12 @@ IN_TURN = [
     [("m.tflite", {}, ["openvino"]), ("int8.tflite", {"precision": "int8"}, [])],
     [("tuned.pb", {"tuned": True, "kind": "heads"}, ["openvino"]), ("m.weights", {}, [])],
 ]
+STAND_ALONE = [
+    ("opencv.onnx", {"kind": "opencv"}, ["onnxruntime", "openvino"]),
+    ("whole.onnx", {"kind": "detections"}, ["onnxruntime"]),
+    ("opencv.onnx", {"kind": "opencv", "score": 0}, []),
+    ("whole.tflite", {"kind": "detections"}, ["litert", "openvino"]),
+]
 
 
 def test_the_quick_set_has_every_layer_and_activation():
@@ -59,7 +65,8 @@ def test_all_agree(seed, tmp_path, monkeypatch):
 
     write_checkpoint(model, tmp_path / "checkpoint")
     assert verify(tmp_path / "checkpoint", model, photos).faults == []
-    for name, options, runtimes in EVERY_TIME + IN_TURN[seed % len(IN_TURN)]:
+    files = [*EVERY_TIME, *IN_TURN[seed % len(IN_TURN)], STAND_ALONE[seed % len(STAND_ALONE)]]
+    for name, options, runtimes in files:
         data = photos if "precision" in options else None
         written = export_model(model, tmp_path / name, data=data, **options)
         if written.verification:  # the detections of an untrained model are too close to call
