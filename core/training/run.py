@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..darknet.text import AnchorSource
 from ..models.model import ModelOptions, given_names
-from ..support.errors import InputError
+from ..support.errors import InputError, require_tensorflow
 from ..support.files import PathName
 from ..support.size import Size
 from .cluster import Cluster, trusted_cluster
@@ -129,6 +129,7 @@ def train(
     that name in `yolov3 train --help`. `threads` counts only if TensorFlow has not yet run in
     this process.
     """
+    require_tensorflow("training")
     folder, cluster = RunFolder(output), trusted_cluster(trusted_network)
     given = checked_settings(settings)
     if recipe not in ("default", "cfg"):
@@ -206,6 +207,7 @@ def resume_training(
 
     Any other keyword of `train` may be repeated, with the value that it had.
     """
+    require_tensorflow("training")
     folder, cluster = RunFolder(run), trusted_cluster(trusted_network)
     config = folder.read_config()
     unchanged["freeze"] = unchanged.pop("frozen", None)
