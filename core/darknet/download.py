@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from functools import lru_cache
 from pathlib import Path
 
 from ..support.errors import InputError
@@ -23,14 +24,19 @@ def cache_folder() -> Path:
 
 
 def is_official(path: Path, name: str) -> bool:
-    expected = STOCK_MODELS[name]
-    if path.stat().st_size != expected.bytes:
-        return False
+    expected, status = STOCK_MODELS[name], path.stat()
+    version = (status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+    return status.st_size == expected.bytes and _sha256(path, version) == expected.sha256
+
+
+@lru_cache(maxsize=4)
+def _sha256(path: Path, version: object) -> str:
+    """One command may ask several times, and it takes longer than a small model's first photo."""
     digest = hashlib.sha256()
     with path.open("rb") as stream:
         while chunk := stream.read(MEGABYTE):
             digest.update(chunk)
-    return digest.hexdigest() == expected.sha256
+    return digest.hexdigest()
 
 
 def _fetch(url: str, target: Path, expected: StockModel) -> str | None:
@@ -72,6 +78,7 @@ def official_weights(name: str) -> Path:
         for mirror in os.environ.get("YOLOV3_MIRRORS", "").split() or MIRRORS:
             url = f"{mirror.rstrip('/')}/{target.name}"
             failure = _fetch(url, stage, STOCK_MODELS[name])
+            _sha256.cache_clear()  # two mirrors may answer within one tick of the file's clock
             if not failure and is_official(stage, name):
                 return target
             failures.append(f"{url} ({failure or 'wrong sha256'})")

@@ -5,6 +5,7 @@ at once, so it serves jobs that are too short to import TensorFlow for.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from . import layers
 from .network import Network
 from .weights import ConvWeights
 
-_STRIP_VALUES = 1 << 20  # of the windows that are laid out at a time
+_STRIP_VALUES = 1 << 19  # of the windows that are laid out at a time
 
 
 def _logistic(x: Floats) -> Any:
@@ -38,21 +39,25 @@ ACTIVATIONS: dict[str, Callable[[Floats], Any]] = {
 }
 
 
-def _windows(x: Floats, size: int, stride: int, padding: int, fill: float, gap: int = 1) -> Floats:
-    """`[channel, y in window, x in window, row, column]`. `padding` is of both sides together."""
-    if padding:
-        (channels, height, width), before = x.shape, padding // 2
-        padded = np.full((channels, height + padding, width + padding), fill, np.float32)
-        padded[:, before : before + height, before : before + width] = x
-        x = padded
-    span = (size - 1) * gap + 1
-    windows = sliding_window_view(x, (span, span), axis=(1, 2))
+def _padded(x: Floats, total: int, fill: float) -> Floats:
+    if not total:
+        return x
+    (channels, height, width), before = x.shape, total // 2
+    padded = np.full((channels, height + total, width + total), fill, np.float32)
+    padded[:, before : before + height, before : before + width] = x
+    return padded
+
+
+def _windows(x: Floats, layer: layers.Convolutional) -> Floats:
+    """`[channel, y in window, x in window, row, column]`"""
+    stride, gap = layer.stride, layer.dilation
+    span = (layer.size - 1) * gap + 1
+    windows = sliding_window_view(_padded(x, 2 * layer.padding * gap, 0), (span, span), (1, 2))
     return windows[:, ::stride, ::stride, ::gap, ::gap].transpose(0, 3, 4, 1, 2)
 
 
 def _convolve(x: Floats, layer: layers.Convolutional, weights: ConvWeights) -> Floats:
-    groups, gap, kernel = layer.groups, layer.dilation, weights.kernel
-    windows = _windows(x, layer.size, layer.stride, 2 * layer.padding * gap, 0, gap)
+    groups, kernel, windows = layer.groups, weights.kernel, _windows(x, layer)
     rows, columns = windows.shape[3:]
     windows = windows.reshape(groups, -1, *windows.shape[1:])
     # The windows take whichever order the kernel has in memory, so that it is never rearranged.
@@ -76,11 +81,11 @@ def _convolve(x: Floats, layer: layers.Convolutional, weights: ConvWeights) -> F
 
 
 def _maxpool(x: Floats, layer: layers.Maxpool) -> Floats:
-    windows = _windows(x, layer.size, layer.stride, layer.padding, -np.inf)
-    y = windows[:, 0, 0].copy()
-    for row, column in list(np.ndindex(layer.size, layer.size))[1:]:
-        np.maximum(y, windows[:, row, column], out=y)
-    return y
+    x = _padded(x, layer.padding, -np.inf)
+    down = sliding_window_view(x, layer.size, 1)[:, :: layer.stride]
+    x = reduce(np.maximum, np.moveaxis(down, 3, 0))
+    across = sliding_window_view(x, layer.size, 2)[:, :, :: layer.stride]
+    return reduce(np.maximum, np.moveaxis(across, 3, 0))
 
 
 def _reorg(x: Floats, layer: layers.Reorg, output: layers.Shape) -> Floats:

@@ -51,7 +51,7 @@ def _add_detections(graph: onnx.GraphProto, description: Description) -> None:
         str(index): [str(producers[name]) for name in node.input if name in producers]
         for index, node in enumerate(around.node)
     }
-    resizing = sorted(map(int, ancestors(sources, [str(producers[_CANVAS])])))
+    resizing = sorted(map(int, ancestors(sources.__getitem__, [str(producers[_CANVAS])])))
     nodes = [
         *(around.node[index] for index in resizing),
         onnx.helper.make_node("Identity", [_CANVAS], [INPUT_NAME]),

@@ -133,5 +133,5 @@ def frozen_nodes(model: Model) -> Graph:
         ops.add("Identity", values.name, name=head.name)
         for head, values in zip(network.heads, maps, strict=True)
     ]
-    needed = ancestors({name: node.input for name, node in ops.graph.items()}, outputs)
+    needed = ancestors(lambda name: ops.graph[name].input, outputs)
     return {name: node for name, node in ops.graph.items() if name in needed}

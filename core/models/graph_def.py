@@ -6,8 +6,9 @@ TensorFlow is not needed.
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,18 +42,20 @@ def constant_input(graph: Graph, node: Node, position: int = 1) -> NDArray[Any]:
     return value
 
 
-def ancestors(inputs: Mapping[str, Iterable[str]], outputs: Iterable[str]) -> set[str]:
+def ancestors(inputs: Callable[[str], Iterable[str]], outputs: Iterable[str]) -> set[str]:
     """The names of these nodes, and of all that they need."""
     needed, waiting = set(), list(outputs)
     while waiting:
         name = waiting.pop().lstrip("^").partition(":")[0]
         if name not in needed:
             needed.add(name)
-            waiting += inputs[name]
+            waiting += inputs(name)
     return needed
 
 
 def _varint(data: memoryview, start: int) -> tuple[int, int]:
+    if (value := data[start]) < 0x80:
+        return value, start + 1
     value = 0
     for length in range(10):
         byte = data[start + length]
@@ -141,10 +144,24 @@ class StoredNode:
     """A NodeDef whose attributes are read on demand: only the network's own are understood."""
 
     def __init__(self, message: memoryview) -> None:
-        node = fields(message)
-        self.name, self.op = _text(node[1][0]), _text(node[2][0])
-        self.input = tuple(map(_text, node[3]))
-        self._attr = {_text(entry[1][0]): entry[2][0] for entry in map(fields, node[5])}
+        self._message = message
+        # Writers put the name first, and most nodes are never asked for more.
+        length, start = _varint(message, 1)
+        self.name = _text(
+            message[start : start + length] if message[0] == 10 else self._parts[1][0]
+        )
+
+    @cached_property
+    def _parts(self) -> defaultdict[int, list[Any]]:
+        return fields(self._message)
+
+    @cached_property
+    def _attr(self) -> dict[str, memoryview]:
+        return {_text(entry[1][0]): entry[2][0] for entry in map(fields, self._parts[5])}
+
+    @cached_property
+    def input(self) -> tuple[str, ...]:
+        return tuple(map(_text, self._parts[3]))
 
     def attribute(self, key: str) -> Any:
         if key not in self._attr:
@@ -154,7 +171,7 @@ class StoredNode:
 
     def read(self) -> Node:
         attr = {key: self.attribute(key) for key in self._attr if not key.startswith("_")}
-        return Node(self.name, self.op, self.input, attr)
+        return Node(self.name, _text(self._parts[2][0]), self.input, attr)
 
 
 def is_whole(graph_def: memoryview) -> bool:

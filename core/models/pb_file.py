@@ -2,7 +2,8 @@
 
 import struct
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,10 @@ def input_node(network: Network, batch: int = -1) -> Node:
 
 def network_graph(nodes: dict[str, StoredNode], network: Network) -> Graph:
     """What lies between `inputs` and the feature maps."""
-    inputs = {name: node.input for name, node in nodes.items()} | {INPUT_NAME: ()}
+
+    def inputs(name: str) -> tuple[str, ...]:
+        return () if name == INPUT_NAME else nodes[name].input
+
     needed = ancestors(inputs, (head.name for head in network.heads)) - {INPUT_NAME}
     graph = {INPUT_NAME: input_node(network)}
     return graph | {name: node.read() for name, node in nodes.items() if name in needed}
@@ -147,7 +151,8 @@ def graph_def_bytes(file: ModelFile) -> memoryview:
     return content
 
 
-def read_pb(file: ModelFile) -> PbFile:
+@contextmanager
+def _opened(file: ModelFile) -> Iterator[tuple[dict[str, StoredNode], Description]]:
     try:
         nodes = stored_nodes(graph_def := graph_def_bytes(file))
         stored = INPUT_NAME in nodes and nodes[INPUT_NAME].attribute(DESCRIPTION_ATTRIBUTE)
@@ -159,19 +164,25 @@ def read_pb(file: ModelFile) -> PbFile:
             )
         if not is_whole(graph_def):
             raise ValueError
-        description = Description.from_json(stored, file.path)
-        heads = network_graph(nodes, description.network)
-        structure = nodes[INPUT_NAME].attribute(STRUCTURE_ATTRIBUTE)
-        is_as_written = not structure or structure == structure_checksum(heads.values())
-        return PbFile(file.path, description, _with_safe_slopes(heads), is_as_written)
+        yield nodes, Description.from_json(stored, file.path)
     except (ValueError, LookupError, TypeError, OverflowError, struct.error):
         raise InputError(
             f"is cut short, or no {file.format.title}; make or copy it again", file.path
         ) from None
 
 
+def read_pb(file: ModelFile) -> PbFile:
+    with _opened(file) as (nodes, description):
+        heads = network_graph(nodes, description.network)
+        structure = nodes[INPUT_NAME].attribute(STRUCTURE_ATTRIBUTE)
+        is_as_written = not structure or structure == structure_checksum(heads.values())
+        return PbFile(file.path, description, _with_safe_slopes(heads), is_as_written)
+
+
 def describe(file: ModelFile, options: ModelOptions) -> Description:
-    return options.apply_to_stored(read_pb(file).description, file.path)
+    with _opened(file) as (_, description):
+        pass
+    return options.apply_to_stored(description, file.path)
 
 
 def load(file: ModelFile, options: ModelOptions) -> Model:

@@ -137,6 +137,5 @@ def tune(plain: Graph, network: Network, costs: Costs) -> Graph:
             builder.keep(node)
 
     graph = builder.graph
-    inputs = {name: node.input for name, node in graph.items()}
-    needed = ancestors(inputs, (head.name for head in network.heads))
+    needed = ancestors(lambda name: graph[name].input, (head.name for head in network.heads))
     return {name: node for name, node in graph.items() if name in needed}
