@@ -62,7 +62,7 @@ def find_unused(
     rest = _without(files, {file for name in others for file in layout.splits[name].files})
     rest = list(_outside_split_folders(rest, layout, others))
     unusual: dict[str, int] = {}
-    for name in others:
+    for name in sorted(others, key=lambda name: not split_kind(name)):
         if any(is_picture(file) or _holds_labels(file) for file in rest):
             before = sum(map(is_picture, rest))
             rest = _without(rest, split_paths(layout.splits[name]))

@@ -61,6 +61,13 @@ class ClassList(NamedTuple):
     has_keypoints: bool = False  # which follow each box in its row
 
 
+class Rival(NamedTuple):
+    """A second set of labels, which must say the same of the pictures that it shares."""
+
+    read: Callable[[Problems], "AnnotationSet"]
+    is_same_part: bool = False  # it describes the same split, so it must share them all
+
+
 class AnnotationSet(NamedTuple):
     format: str
     images: Sequence[ImageAnnotation]
@@ -69,6 +76,7 @@ class AnnotationSet(NamedTuple):
     category_ids: tuple[int, ...] | None = None
     folders: tuple[Path, ...] = ()  # that were taken whole, so all in them must be accounted for
     notes: tuple[str, ...] = ()
+    rivals: tuple[Rival, ...] = ()
 
     @property
     def paths(self) -> set[str]:

@@ -43,7 +43,7 @@ def _numbers(line: str) -> list[float]:
 
 
 def _box(values: list[float], line: int) -> Box:
-    label, *rest = values
+    label, rest = values[0], values[1:]
     if len(rest) < 4 or len(rest) % 2:
         hint = "; export boxes without scores, angles or keypoints" if len(rest) > 4 else ""
         raise ValueError(f"found {len(values)} numbers; expected {_ROW}, or a polygon{hint}")
@@ -58,6 +58,7 @@ def _box(values: list[float], line: int) -> Box:
         return Box((x - width / 2, y - height / 2, x + width / 2, y + height / 2), int(label), line)
     if not all(map(math.isfinite, rest)):
         raise ValueError("the polygon has a value that is not a finite number")
-    if len(rest) % 3 == 1 and _VISIBILITIES.issuperset(rest[6::3]):
+    is_closed = rest[:2] == rest[-2:]  # as Roboflow's are, whose corners may lie at 0 and 1
+    if len(rest) % 3 == 1 and not is_closed and _VISIBILITIES.issuperset(rest[6::3]):
         raise ValueError("this looks like a box with keypoints; state `kpt_shape` in a data.yaml")
     return Box(bounding_box(rest[::2], rest[1::2]), int(label), line, drawn_as="outline")

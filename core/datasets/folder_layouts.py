@@ -10,6 +10,7 @@ from pathlib import Path
 from ..support.errors import InputError
 from ..support.files import MEGABYTE, numbered_lines, read_text
 from ..support.outputs import OutputGuard
+from .agreement import with_rivals
 from .annotations import WHOLE, AnnotationSet, ClassList, ImageAnnotation, Split, Splits
 from .coco import read_coco
 from .csv_table import read_table
@@ -23,7 +24,7 @@ from .folders import (
 )
 from .joining import joined
 from .lists import is_blank, read_list
-from .pairing import format_of, label_files, pair_labels, two_label_sets
+from .pairing import format_of, label_files, pair_labels, refuse_shared
 from .paths import split_name
 from .problems import Problems
 from .recognise import COCO, CSV, TABLES, VOC, recognise, refuse_foreign
@@ -64,11 +65,16 @@ def folder_splits(inventory: Inventory, stated: ClassList, preferred: str | None
     tables = find_tables(inventory.others)
     mirrors = parallel_folders(root, LABEL_FOLDERS, IMAGE_FOLDERS)
     if tables:
-        own = [files[0] for files in label_files(pictures).values()]
-        if not own:
-            return _table_splits(tables, root, stated)
-        if not any(format_of(file) == preferred for file in own):
-            raise two_label_sets(str(tables[0]), own[0], root)
+        own = tuple(file for files in label_files(pictures).values() for file in files)
+        if any(format_of(file) == preferred for file in own):
+            tables = []
+        elif not own:
+            return table_splits(tables, root, stated)
+        elif cocos := [file for file in tables if recognise(file) == COCO]:  # it says the most
+            rivals = [Split(lambda problems: pair_labels(pictures, root, stated), own)]
+            rivals += [file_split(file, stated) for file in tables if file not in cocos]
+            splits = table_splits(cocos, root, stated)
+            return {name: with_rivals(split, rivals) for name, split in splits.items()}
     elif mirrors or (not pictures and root.name.lower() in LABEL_FOLDERS):
         # A folder of labels stands for its pictures, with these labels and no others.
         within, inventory = root, Inventory(mirrors[0] if mirrors else root.parent)
@@ -80,11 +86,21 @@ def folder_splits(inventory: Inventory, stated: ClassList, preferred: str | None
         found = pair_labels(own, root, stated, preferred=preferred, within=within)
         is_ours = OutputGuard().is_ours  # a chart of ours is no picture of nothing
         images = [one for one in found.images if one.label_file or not is_ours(one.image)]
-        return found._replace(images=images or found.images, folders=(root, *mirrors))
+        return found._replace(images=images or found.images, folders=(root, *mirrors), notes=notes)
 
+    groups = _by_split_folder(inventory.pictures, inventory.root)
+    if (
+        len(groups) > 1
+        and children_named(root, *LABEL_FOLDERS)
+        and not children_named(root, *IMAGE_FOLDERS)
+    ):
+        refuse_shared(label_files(pictures))  # one folder of labels may serve several splits
+    parts = " or ".join(str(file) for file in tables if WHOLE in groups and split_kind(file.stem))
+    notes = (f"this is all of the data; for one split, give --data {parts}",) if parts else ()
+    rivals = [file_split(file, stated) for file in tables]
     return {
-        name: Split(partial(read, own))
-        for name, own in _by_split_folder(inventory.pictures, inventory.root).items()
+        name: with_rivals(Split(partial(read, own)), rivals)
+        for name, own in groups.items()
         if name == WHOLE or is_split_folder(name) or label_files(own, within)
     }
 
@@ -95,7 +111,7 @@ def _split_step(folder: Path, root: Path) -> str | None:
 
 def _by_split_folder(pictures: list[str], root: Path) -> dict[str, list[str]]:
     """train/images, images/train and the like. Each folder beside them is a split of its own."""
-    folders = {folder: Path(folder) for folder in map(os.path.dirname, pictures)}
+    folders = {folder: Path(folder) for folder in dict.fromkeys(map(os.path.dirname, pictures))}
     # From where the pictures part, as `train_data` may hold both `train` and `val`.
     for top in (Path(os.path.commonpath(list(folders) or [str(root)])), root):
         if any(_split_step(folder, top) for folder in folders.values()):
@@ -112,7 +128,7 @@ def _by_split_folder(pictures: list[str], root: Path) -> dict[str, list[str]]:
     return groups
 
 
-def _table_splits(tables: list[Path], root: Path, stated: ClassList) -> Splits:
+def table_splits(tables: list[Path], root: Path, stated: ClassList) -> Splits:
     """A table's split is named by its file, or else by its folder."""
     groups = defaultdict(list)
     for file in tables:
@@ -169,4 +185,4 @@ def _read_image_set(
             chosen[fits[0].image] = fits[0]
         else:
             problems.add(f"no picture called {name} with its {name}.xml", file, number)
-    return whole()._replace(images=list(chosen.values()), files=(str(file),))
+    return whole()._replace(images=list(chosen.values()), files=(str(file), *whole().files))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from ..support.errors import InputError
-from .annotations import AnnotationSet, ImageAnnotation, Labels, Split
+from .agreement import two_label_sets
+from .annotations import AnnotationSet, ImageAnnotation, Labels, Rival, Split
 from .names import agreed
-from .pairing import two_label_sets
 from .problems import Problems
 
 
@@ -38,14 +38,15 @@ def _read_all(splits: Sequence[Split], keep_unlabelled: bool, problems: Problems
     for one in (one for part in parts for one in part.images):
         first = images.setdefault(one.image, one)
         if first.label_file != one.label_file and _content(first) != _content(one):
-            raise two_label_sets(str(first.label_file), str(one.label_file), one.image)
+            raise two_label_sets(first.label_file, one.label_file, one.image)
     same_ids = len({part.category_ids for part in parts}) == 1
     return AnnotationSet(
         formats[0],
         list(images.values()),
         agreed(part.classes for part in parts),
-        tuple(file for part in parts for file in part.files),
+        tuple(file for part in (*parts, *splits) for file in part.files),
         parts[0].category_ids if same_ids else None,
         tuple(folder for part in parts for folder in part.folders),
         tuple(note for part in parts for note in part.notes)[:1],
+        tuple({Rival(rival.read): None for part in parts for rival in part.rivals}),
     )

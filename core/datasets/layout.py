@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..media.images import IMAGE_SUFFIXES
 from ..support.errors import InputError
 from ..support.files import PathName
+from .agreement import with_rivals
 from .annotations import WHOLE, ClassList, Split, Splits
 from .classes import list_some
 from .folder_layouts import (
@@ -15,13 +16,14 @@ from .folder_layouts import (
     folder_splits,
     image_set_files,
     image_set_splits,
+    table_splits,
 )
 from .folders import LABEL_FOLDERS, Inventory, children_named, files_in, is_named, subfolders
 from .index_files import INDEX_SUFFIXES, index_splits
 from .joining import joined
 from .lists import is_blank
 from .names import dataset_yamls
-from .recognise import IMAGE_LIST, LABELME, recognise, refuse_foreign
+from .recognise import COCO, IMAGE_LIST, LABELME, recognise, refuse_foreign
 from .splits import EVERYTHING, TRAINING, Purpose, find_split, split_kind
 
 _EXPECTED = "a dataset's folder, a .data or .yaml file, a COCO .json, a .csv or a list of images"
@@ -114,17 +116,40 @@ def _described_splits(inventory: Inventory) -> Splits:
         if split_kind(file.stem) and (is_blank(file) or recognise(file) == IMAGE_LIST)
     ]
     lists = [] if all(map(is_blank, lists)) else lists
-    rivals = [*lists[:1], *(children_named(folder, "ImageSets") if image_set_files(folder) else ())]
-    if rivals:
-        places = (folder, *children_named(folder, *LABEL_FOLDERS))
-        files = (str(file) for place in places for file in files_in(place, [".json", ".csv"]))
-        if len(rivals := rivals + find_tables(files)[:1]) > 1:
-            raise InputError(f"is described twice; give --data {rivals[0]} or {rivals[1]}", folder)
-        splits = {file.stem: file_split(file, ClassList()) for file in lists}
-        return splits or image_set_splits(inventory)
+    if lists or image_set_files(folder):
+        return _agreed_splits(inventory, lists)
     inside = subfolders(folder)
     if len(inside) == 1 and not inside[0].is_symlink() and not files_in(folder, IMAGE_SUFFIXES):
         return _described_splits(Inventory(inside[0]))
+    for data in children_named(folder, "data"):  # where Darknet's own folder keeps a dataset
+        splits = _described_splits(Inventory(data)) if files_in(data, [".data"]) else {}
+        if any(split.files for split in splits.values()):
+            return splits
     if years := [child.name for child in inside if image_set_files(child)]:
         raise InputError(f"holds separate datasets; give one of {list_some(years)}", folder)
     return {}
+
+
+def _agreed_splits(inventory: Inventory, lists: list[Path]) -> Splits:
+    """Of image sets, tables and lists, those with the most splits. The others must agree."""
+    folder, stated = inventory.root, ClassList()
+    places = (folder, *children_named(folder, *LABEL_FOLDERS))
+    tables = find_tables(str(it) for place in places for it in files_in(place, [".json", ".csv"]))
+    cocos = [file for file in tables if recognise(file) == COCO]
+    found = [
+        image_set_splits(inventory),
+        table_splits(cocos, folder, stated),
+        {file.stem: file_split(file, stated) for file in lists},
+        table_splits([file for file in tables if file not in cocos], folder, stated),
+    ]
+    chosen = dict(best := max(found, key=lambda splits: len({*map(split_kind, splits)} - {None})))
+    for name, rival in (it for splits in found if splits is not best for it in splits.items()):
+        kind = split_kind(name)
+        if kind and not (own := find_split(best, name) or find_split(best, kind)):
+            first = next(iter(best.values())).files[0]
+            raise InputError(
+                f"is split in two ways; give --data {first} or {rival.files[0]}", folder
+            )
+        for key in [own] if kind and own else best:
+            chosen[key] = with_rivals(chosen[key], [rival], is_same_part=bool(kind))
+    return chosen

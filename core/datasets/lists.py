@@ -50,7 +50,7 @@ def read_list(file: Path, stated: ClassList, problems: Problems) -> AnnotationSe
         whole = AnnotationSet(BOX_LIST, images, find_classes(file.parent, (), stated))
     else:
         whole = pair_labels(list(found), file.parent, stated, preferred=DARKNET, is_listed=True)
-    return whole._replace(files=(str(file),), notes=finder.notes)
+    return whole._replace(files=(str(file), *whole.files), notes=finder.notes)
 
 
 def _rows(file: Path, problems: Problems) -> Iterator[tuple[int, str, str]]:

@@ -1,8 +1,7 @@
 """Giving each picture its own label file, in the formats that have one for each."""
 
-import filecmp
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -10,7 +9,8 @@ from pathlib import Path, PureWindowsPath
 
 from ..support.errors import InputError
 from . import darknet, labelme, voc
-from .annotations import AnnotationSet, ClassList, ImageAnnotation, LabelReader
+from .annotations import AnnotationSet, ClassList, ImageAnnotation, LabelReader, Rival
+from .duplicates import fingerprint
 from .folders import (
     IMAGE_FOLDERS,
     LABEL_FOLDERS,
@@ -20,6 +20,7 @@ from .folders import (
     parallel_folders,
 )
 from .names import find_classes
+from .problems import Problems
 from .recognise import DARKNET, LABELME, VOC, recognise, refuse_foreign
 
 _FORMATS = {".txt": DARKNET, ".xml": VOC, ".json": LABELME}
@@ -28,10 +29,6 @@ _STATED_PICTURE = {VOC: voc.stated_picture, LABELME: labelme.stated_picture}
 
 def format_of(label_file: str) -> str:
     return _FORMATS[label_file[label_file.rindex(".") :].lower()]
-
-
-def _stem(path: str) -> str:
-    return os.path.basename(path).rpartition(".")[0]
 
 
 def _label_folders(folder: Path) -> list[Path]:
@@ -80,13 +77,14 @@ def label_files(pictures: Iterable[str], within: Path | None = None) -> dict[str
     found, bare = {}, {}
     for picture in pictures:
         folder, name = os.path.split(picture)
-        for stem in (name, _stem(name)):
-            named = (file for place in places(folder) for file in index(place).get(stem, ()))
+        bare_name = name.rpartition(".")[0]
+        for stem in (name, bare_name):
+            named = [file for place in places(folder) for file in index(place).get(stem, ())]
             if files := list(filter(is_labels, named)):
                 found[picture] = files
                 break
         else:
-            bare.update({(place, _stem(name)): picture for place in places(folder)})
+            bare.update({(place, bare_name): picture for place in places(folder)})
     # A file's own name comes first, as the name inside it goes stale when pictures are renamed.
     taken = {file for files in found.values() for file in files} if bare else set()
     for place in dict.fromkeys(place for place, _ in bare):
@@ -98,36 +96,27 @@ def label_files(pictures: Iterable[str], within: Path | None = None) -> dict[str
     return found
 
 
-def _one_each(candidates: dict[str, list[str]], preferred: str | None) -> dict[str, str]:
-    if any(format_of(file) == preferred for files in candidates.values() for file in files):
-        candidates = {
-            picture: own
-            for picture, files in candidates.items()
-            # A picture that has only another format's labels must not pass for an empty one.
-            if (own := [file for file in files if format_of(file) == preferred] or files)
-        }
-    for picture, (first, *others) in candidates.items():
-        for other in others:
-            if not filecmp.cmp(first, other, shallow=False):
-                raise two_label_sets(first, other, picture)
-    return {picture: files[0] for picture, files in candidates.items()}
+def _ranked(candidates: dict[str, list[str]], preferred: str | None) -> dict[str, list[str]]:
+    """Each picture's files, led by the format that most pictures have, and then by Darknet's."""
+    if all(len(files) == 1 for files in candidates.values()):
+        return candidates
+    counts = Counter(kind for files in candidates.values() for kind in {*map(format_of, files)})
+    order = sorted(_FORMATS.values(), key=lambda kind: -counts[kind])
+    return {
+        # A picture that has only another format's labels must not pass for an empty one.
+        picture: [file for file in files if format_of(file) == preferred]
+        or sorted(files, key=lambda file: order.index(format_of(file)))
+        for picture, files in candidates.items()
+    }
 
 
-def two_label_sets(first: str, second: str, place: str | Path) -> InputError:
-    return InputError(
-        f"has two sets of labels, {first} and {second}; move one set away, or give --data the "
-        "file or folder that holds only the other",
-        place,
-    )
-
-
-def _refuse_shared(pairs: dict[str, str]) -> None:
+def refuse_shared(candidates: dict[str, list[str]]) -> None:
+    """Only copies of a picture may share a label file."""
     owners: dict[str, str] = {}
-    for picture, file in pairs.items():
-        if owners.setdefault(file, picture) != picture:
-            raise InputError(
-                f"may label {owners[file]} or {picture}; move or rename one of them", file
-            )
+    for picture, (file, *_) in candidates.items():
+        first = owners.setdefault(file, picture)
+        if first != picture and fingerprint(first) != fingerprint(picture):
+            raise InputError(f"may label {first} or {picture}; move or rename one of them", file)
 
 
 def pair_labels(
@@ -144,11 +133,12 @@ def pair_labels(
     Darknet takes a picture without a label file for one of nothing. So do we, where it `is_listed`
     or others in its folder have Darknet labels. Otherwise nobody has labelled it, and it stays out.
     """
-    pairs = _one_each(label_files(pictures, within), preferred)
+    ranked = _ranked(label_files(pictures, within), preferred)
+    pairs = {picture: files[0] for picture, files in ranked.items()}
     if not pairs:
         return AnnotationSet(DARKNET, [ImageAnnotation(picture) for picture in pictures], stated)
     if not is_listed:
-        _refuse_shared(pairs)
+        refuse_shared(ranked)
     (found, example), *others = {format_of(file): file for file in pairs.values()}.items()
     if others:
         raise InputError(
@@ -171,4 +161,15 @@ def pair_labels(
         for picture in pictures
         if picture in pairs or is_listed or os.path.dirname(picture) in labelled
     ]
-    return AnnotationSet(found, images, classes)
+    seconds: defaultdict[tuple[str, int], list[ImageAnnotation]] = defaultdict(list)
+    for picture, files in ranked.items():
+        for rank, file in enumerate(files[1:]):
+            kind = format_of(file)
+            seconds[kind, rank].append(ImageAnnotation(picture, file, readers[kind]))
+
+    def read_second(key: tuple[str, int], problems: Problems) -> AnnotationSet:
+        return AnnotationSet(key[0], seconds[key], classes)
+
+    rivals = tuple(Rival(partial(read_second, key)) for key in seconds)
+    spare = tuple(file for files in ranked.values() for file in files[1:])
+    return AnnotationSet(found, images, classes, spare, rivals=rivals)

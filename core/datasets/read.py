@@ -11,6 +11,7 @@ from ..support.errors import InputError
 from ..support.files import PathName
 from ..support.outputs import OutputGuard
 from .accounting import find_unused, split_paths
+from .agreement import require_agreement
 from .annotations import WHOLE, AnnotationSet, Split
 from .checks import check
 from .classes import list_some
@@ -63,7 +64,9 @@ def read_split(
     problems = Problems(layout.source)
     annotations = split.read(problems)
     _require_labels(annotations, layout, name, problems)
-    return annotations, check(annotations, Path(layout.source), name, problems, stored_pixels)
+    dataset = check(annotations, Path(layout.source), name, problems, stored_pixels)
+    require_agreement(annotations, dataset, stored_pixels)
+    return annotations, dataset
 
 
 def _require_labels(

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw
 from ..detection.boxes import iou
 from ..support.errors import InputError
 from ..support.files import PathName
-from ..support.outputs import check_folder, staged_files
+from ..support.outputs import check_folder, clear_leftovers, staged_files
 from ..support.parallel import ordered_map, usable_cores
 from ..support.progress import progress
 from ..support.size import Size
@@ -96,6 +96,7 @@ def make_sample_data(output: PathName = "shapes", count: int = 500, *, seed: int
     if not 2 <= count <= _MOST_IMAGES or seed < 0:
         raise InputError(f"expected a --count from 2 to {_MOST_IMAGES:,} and a --seed from 0 up")
     check_folder(folder)
+    clear_leftovers(folder)
     # An empty folder that is there already may be somebody's working folder, so it is filled.
     if (fills := folder.exists()) and any(folder.iterdir()):
         raise InputError("is not empty; choose a new folder", folder)

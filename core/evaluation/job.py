@@ -56,7 +56,7 @@ def evaluate_model(
     _check_outputs([file for file in (json, results) if file], output, inputs, overwrite)
     data = match_classes(data, describe_model(model, **given).names)  # before a runtime loads
     detector_options.setdefault("score", EVAL_SCORE)
-    with Detector(model, **detector_options) as detector:
+    with Detector(model, pictures=len(data), **detector_options) as detector:
         report = evaluate_matched(detector, data)
     report.settings["model"] = str(model)
     if json:

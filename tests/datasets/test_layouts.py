@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from core import InputError, inspect_dataset, read_dataset
+from core import InputError, inspect_dataset, make_sample_data, read_dataset
 from core.cli import run_command
 from core.datasets.read import find_splits
 from tests import labelled
@@ -133,7 +133,9 @@ def test_two_sets_of_labels_are_refused_unless_they_are_copies(tmp_path):
 def test_a_table_beside_other_labels_is_a_second_set(tmp_path):
     labelled.parallel(tmp_path)
     table = write(tmp_path / "annotations/all.json", json.dumps(labelled.coco_document()))
-    assert "two sets of labels" in refusal(tmp_path)
+    assert read_dataset(tmp_path).format == "COCO"
+    write(tmp_path / "labels/a.txt", ROW)
+    assert "two sets of labels that differ" in refusal(tmp_path)
     for source, name in (table, "COCO"), (table.parent, "COCO"), (tmp_path / "labels", "Darknet"):
         assert read_dataset(source).format.startswith(name)
 
@@ -159,7 +161,9 @@ def test_the_files_that_describe_voc_say_which_labels_count(tmp_path, caplog):
     assert "3 label files that no picture uses" in caplog.text
     listed = listing(year / "train.txt", "JPEGImages/", ["a.png"])
     assert read_dataset(listed).format == "Darknet labels"
-    assert "described twice" in refusal(year)
+    assert read_dataset(year).format == "Pascal VOC"
+    write(year / "labels/a.txt", ROW)
+    assert "two sets of labels that differ" in refusal(year, "train")
     assert read_dataset(year / "ImageSets", "val").format == "Pascal VOC"
 
 
@@ -231,6 +235,47 @@ def test_polygons_give_their_bounding_boxes(tmp_path, rows, expected):
     dataset = read_dataset(tmp_path)
     assert (boxes(dataset), dataset.classes) == (expected, 1)
     assert "1 drawn around polygons" in dataset.summary()
+
+
+def test_a_closed_polygon_in_the_corner_is_no_box_with_keypoints(tmp_path):
+    photos(tmp_path, 1, "0 0 0 .5 0 .5 .5 0 .5 0 0")
+    assert boxes(read_dataset(tmp_path)) == [[0, 0, 50, 40]]
+
+
+def test_splits_cannot_share_the_labels_of_different_pictures(tmp_path):
+    photos(tmp_path / "train", 2, labels=tmp_path / "labels")
+    shutil.copytree(tmp_path / "train", tmp_path / "test")
+    assert boxes(read_dataset(tmp_path, "test")) == [BOX] * 2
+    Image.new("L", (10, 10)).save(tmp_path / "test/1.jpg")
+    assert "1.txt: may label" in refusal(tmp_path, "test")
+
+
+def test_darknets_own_folder_is_split_as_its_data_file_says(tmp_path):
+    names = photos(tmp_path / "data/obj", 3)
+    (tmp_path / "backup").mkdir()
+    listing(tmp_path / "data/train.txt", "data/obj/", names[:2])
+    listing(tmp_path / "data/test.txt", "data/obj/", names[2:])
+    write(tmp_path / "data/obj.data", "classes=1\ntrain=data/train.txt\nvalid=data/test.txt")
+    assert [len(read_dataset(tmp_path, purpose=it)) for it in ("train", "eval")] == [2, 1]
+
+
+def test_a_table_of_everything_takes_no_picture_from_the_usual_splits(tmp_path, caplog):
+    names = photos(tmp_path, 2, row="")
+    for table, own in ("all_boxes", names), ("train", names[:1]), ("val", names[1:]):
+        listing(tmp_path / f"{table}.csv", "", [f"{name},40,20,60,60,cup" for name in own])
+    assert len(read_dataset(tmp_path)) == 1 and "left out" not in caplog.text
+
+
+def test_joining_splits_accounts_for_an_empty_list(tmp_path, caplog):
+    listing(tmp_path / "train.txt", "", photos(tmp_path, 2))
+    write(tmp_path / "test.txt", "")
+    assert len(read_dataset(tmp_path, "all")) == 2 and "left out" not in caplog.text
+
+
+def test_sample_data_takes_a_folder_that_a_killed_run_left(tmp_path):
+    write(tmp_path / ".partial-abcd1234/classes.txt", "circle")
+    assert len(read_dataset(make_sample_data(tmp_path, 2), "all")) == 2
+    assert not list(tmp_path.glob(".partial-*"))
 
 
 def test_keypoints_are_no_polygon(tmp_path):
