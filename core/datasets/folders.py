@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from ..media.folders import files_under
+from ..media.folders import file_names_under
 from ..media.images import IMAGE_SUFFIXES
 from .splits import is_split_folder
 
@@ -78,13 +78,13 @@ class Inventory:
 
     @cached_property
     def _files(self) -> list[str]:
-        found = files_under(
+        found = file_names_under(
             self.root,
             {*IMAGE_SUFFIXES, *_LABEL_SUFFIXES},
             enter=lambda folder: folder.name != "__MACOSX",
             on_error=lambda error: log.warning("note: left out %s", error),
         )
-        return list(map(str, found))
+        return list(found)
 
     @cached_property
     def pictures(self) -> list[str]:

@@ -22,6 +22,16 @@ def files_under(
     folders are left out, and so are subfolders that `enter` turns down. Links are followed, each
     folder once. A folder that cannot be listed raises, unless `on_error` takes the error.
     """
+    return map(Path, file_names_under(folder, suffixes, enter, on_error))
+
+
+def file_names_under(
+    folder: PathName,
+    suffixes: Collection[str],
+    enter: Callable[[Path], bool],
+    on_error: Callable[[InputError], None] | None,
+) -> Iterator[str]:
+    """As text, since making each `Path` takes longer than finding its file."""
 
     def report(error: OSError) -> None:
         problem = InputError(f"could not be listed: {error.strerror}", error.filename)
@@ -40,4 +50,4 @@ def files_under(
         )
         for name in sorted(names):
             if not name.startswith(".") and os.path.splitext(name)[1].lower() in suffixes:
-                yield Path(parent, name)
+                yield os.path.join(parent, name)

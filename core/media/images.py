@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ..support.errors import InputError, require_extra
-from ..support.files import PathName, existing_file
+from ..support.files import PathName, require_file
 from ..support.size import Size
 from .addresses import is_address, redact_address
 from .depth import array_to_bytes, deep_to_bytes, loaded
@@ -121,10 +121,10 @@ def opened_picture(path: PathName) -> AbstractContextManager[Image.Image]:
     if is_address(path):
         problem = "is an address; pass the picture's bytes, or the frames of read_video"
         raise InputError(problem, redact_address(str(path)))
-    file = existing_file(path, "a picture")
-    with _explained(path), file.open("rb") as stream:
+    require_file(path, "a picture")
+    with _explained(path), open(path, "rb", buffering=0) as stream:
         head = stream.read(_HEAD_BYTES)
-    return _opened(file, head, path)
+    return _opened(path, head, path)
 
 
 def _content(source: Any, name: str) -> bytes:

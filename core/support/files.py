@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from .errors import InputError
@@ -11,28 +12,27 @@ PathName = str | os.PathLike[str]
 MEGABYTE = 1 << 20
 
 
-def existing_file(path: PathName, what: str) -> Path:
-    """Return `path`, if it is a file. `what` reads like "a Darknet .cfg file"."""
-    file = Path(path)
-    if not file.is_file():
-        found = "this is a folder" if file.is_dir() else "no such file"
+def require_file(path: PathName, what: str) -> None:
+    """`what` reads like "a Darknet .cfg file"."""
+    if not os.path.isfile(path) and not Path(path).is_file():  # which says why it cannot look
+        found = "this is a folder" if Path(path).is_dir() else "no such file"
         raise InputError(f"{found}; expected {what}", path)
-    return file
+
+
+def existing_file(path: PathName, what: str) -> Path:
+    require_file(path, what)
+    return Path(path)
 
 
 def read_text(path: PathName, what: str, limit: int = MEGABYTE, errors: str = "strict") -> str:
     """Return a UTF-8 file's text, without its BOM and with every line ending as a newline."""
-    file = existing_file(path, what)
-    if file.stat().st_size > limit:
+    require_file(path, what)
+    if os.path.getsize(path) > limit:
         raise InputError(f"larger than {limit // MEGABYTE} MB; expected {what}", path)
-    not_text = InputError(f"not UTF-8 text; expected {what}, saved as UTF-8", path)
-    try:
-        text = file.read_text(encoding="utf-8-sig", errors=errors)
-    except UnicodeDecodeError:
-        raise not_text from None
-    if "\0" in text:
-        raise not_text
-    return text
+    with suppress(UnicodeDecodeError), open(path, encoding="utf-8-sig", errors=errors) as file:
+        if "\0" not in (text := file.read()):
+            return text
+    raise InputError(f"not UTF-8 text; expected {what}, saved as UTF-8", path)
 
 
 def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
