@@ -27,7 +27,8 @@ from .lists import is_blank, read_list
 from .pairing import format_of, label_files, pair_labels, refuse_shared
 from .paths import split_name
 from .problems import Problems
-from .recognise import COCO, CSV, TABLES, VOC, recognise, refuse_foreign
+from .recognise import COCO, CSV, IMAGE_LIST, TABLES, VOC, recognise, refuse_foreign
+from .record import list_some
 from .splits import is_split_folder, split_kind
 
 _OTHER_COCO_TASKS = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
@@ -78,7 +79,7 @@ def folder_splits(inventory: Inventory, stated: ClassList, preferred: str | None
     elif mirrors or (not pictures and root.name.lower() in LABEL_FOLDERS):
         # A folder of labels stands for its pictures, with these labels and no others.
         within, inventory = root, Inventory(mirrors[0] if mirrors else root.parent)
-        mirrors = [inventory.root] if mirrors else []
+        mirrors = mirrors[:1]
     else:
         mirrors = parallel_folders(root, IMAGE_FOLDERS, LABEL_FOLDERS)
 
@@ -86,6 +87,8 @@ def folder_splits(inventory: Inventory, stated: ClassList, preferred: str | None
         found = pair_labels(own, root, stated, preferred=preferred, within=within)
         is_ours = OutputGuard().is_ours  # a chart of ours is no picture of nothing
         images = [one for one in found.images if one.label_file or not is_ours(one.image)]
+        is_all = WHOLE in groups and not preferred
+        notes = _unheeded_splits(set(inventory.others) - found.paths) if is_all else ()
         return found._replace(images=images or found.images, folders=(root, *mirrors), notes=notes)
 
     groups = _by_split_folder(inventory.pictures, inventory.root)
@@ -95,14 +98,20 @@ def folder_splits(inventory: Inventory, stated: ClassList, preferred: str | None
         and not children_named(root, *IMAGE_FOLDERS)
     ):
         refuse_shared(label_files(pictures))  # one folder of labels may serve several splits
-    parts = " or ".join(str(file) for file in tables if WHOLE in groups and split_kind(file.stem))
-    notes = (f"this is all of the data; for one split, give --data {parts}",) if parts else ()
     rivals = [file_split(file, stated) for file in tables]
     return {
         name: with_rivals(Split(partial(read, own)), rivals)
         for name, own in groups.items()
         if name == WHOLE or is_split_folder(name) or label_files(own, within)
     }
+
+
+def _unheeded_splits(unread: Iterable[str]) -> tuple[str, ...]:
+    """Lists and tables deeper in the folder may split what is read as one."""
+    named = sorted(file for file in unread if split_kind(os.path.basename(file)))
+    parts = [file for file in named if recognise(file) in (IMAGE_LIST, *TABLES)]
+    note = f"this is all of the data; for one split, give --data one of {list_some(parts, 3)}"
+    return (note,) if parts else ()
 
 
 def _split_step(folder: Path, root: Path) -> str | None:

@@ -7,21 +7,22 @@ from ..support.errors import InputError
 from .annotations import Box, Labels, bounding_box, stated_size
 from .json_files import WRONG_FIELD, read_json
 from .problems import Problems
+from .recognise import LABELME, recognise
 
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 
 
 def _load(file: str) -> dict[str, Any]:
     document = read_json(file, "a LabelMe file", megabytes=256)  # it may hold the picture too
-    if not isinstance(document, dict) or not isinstance(document.get("shapes"), list):
-        raise InputError('has no "shapes" list; expected a LabelMe file', file)
-    return document
+    return document if isinstance(document, dict) else {}
 
 
 def is_labelme(file: str) -> bool:
-    """For a file whose ends do not show it."""
-    document = read_json(file, "a LabelMe file", megabytes=256)
-    return isinstance(document, dict) and "shapes" in document
+    """Cameras and scrapers write JSON beside pictures too. Damaged JSON is not passed over."""
+    try:
+        return recognise(file) == LABELME or "shapes" in _load(file)
+    except InputError:
+        return True
 
 
 def stated_picture(file: str) -> str:
@@ -30,6 +31,8 @@ def stated_picture(file: str) -> str:
 
 def read_labels(file: str, problems: Problems) -> Labels:
     document = _load(file)
+    if not isinstance(document.get("shapes"), list):
+        raise InputError('has no "shapes" list; expected a LabelMe file', file)
     objects: dict[object, Box] = {}
     for number, shape in enumerate(document["shapes"], start=1):
         try:

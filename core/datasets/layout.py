@@ -69,10 +69,8 @@ class Layout(NamedTuple):
         for wanted in TRAINING if purpose == "train" else scored:
             if name := find_split(names, wanted):
                 return name
-        if len(names) == 1 and purpose == "train" and len(self.splits) == 1:
-            return names[0]
-        is_held_out = len(names) == 1 and purpose == "eval" and split_kind(*names) not in TRAINING
-        return names[0] if is_held_out else None
+        fits = len(self.splits) == 1 if purpose == "train" else split_kind(names[0]) not in TRAINING
+        return names[0] if fits and len(names) == 1 else None
 
 
 def find_layout(source: PathName) -> Layout:

@@ -65,22 +65,13 @@ def label_files(pictures: Iterable[str], within: Path | None = None) -> dict[str
             it for it in _label_folders(Path(folder)) if not within or it.is_relative_to(within)
         ]
 
-    def is_labels(file: str) -> bool:
-        if format_of(file) != LABELME:
-            return True
-        # Cameras and scrapers write JSON beside pictures too. Damaged JSON is not passed over.
-        try:
-            return recognise(file) == LABELME or labelme.is_labelme(file)
-        except InputError:
-            return True
-
     found, bare = {}, {}
     for picture in pictures:
         folder, name = os.path.split(picture)
         bare_name = name.rpartition(".")[0]
         for stem in (name, bare_name):
             named = [file for place in places(folder) for file in index(place).get(stem, ())]
-            if files := list(filter(is_labels, named)):
+            if files := [it for it in named if format_of(it) != LABELME or labelme.is_labelme(it)]:
                 found[picture] = files
                 break
         else:

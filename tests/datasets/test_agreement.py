@@ -133,7 +133,7 @@ def test_splits_that_only_the_tables_have_are_pointed_out(tmp_path, caplog):
     as_voc(tmp_path, SCENES)
     as_csv(tmp_path, {"b": [CUP]}, "test.csv")
     assert len(read_dataset(tmp_path)) == 3
-    assert f"--data {tmp_path / 'test.csv'}" in caplog.text
+    assert f"--data one of {tmp_path / 'test.csv'}" in caplog.text
 
 
 def test_two_descriptions_of_the_splits_must_agree(tmp_path):

@@ -259,6 +259,14 @@ def test_darknets_own_folder_is_split_as_its_data_file_says(tmp_path):
     assert [len(read_dataset(tmp_path, purpose=it)) for it in ("train", "eval")] == [2, 1]
 
 
+def test_lists_deep_in_a_folder_are_not_passed_over(tmp_path, caplog):
+    names = photos(tmp_path / "data/custom/images", 2)
+    listed = listing(tmp_path / "data/custom/valid.txt", "data/custom/images/", names[:1])
+    (tmp_path / "config").mkdir()
+    assert len(read_dataset(tmp_path)) == 2 and str(listed) in caplog.text
+    assert len(read_dataset(listed)) == 1
+
+
 def test_a_table_of_everything_takes_no_picture_from_the_usual_splits(tmp_path, caplog):
     names = photos(tmp_path, 2, row="")
     for table, own in ("all_boxes", names), ("train", names[:1]), ("val", names[1:]):
