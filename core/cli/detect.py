@@ -19,7 +19,7 @@ from ..media.images import MAX_PIXELS
 from ..media.video import Timing
 from ..support.errors import InputError
 from ..support.progress import progress
-from ..support.tables import format_table
+from ..support.tables import format_table, printable
 from . import options
 
 EXAMPLE = "yolov3 detect photos/ clip.mp4 --model out/tiny.pb --output drawn --json found.jsonl"
@@ -65,10 +65,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_overwrite(parser)
 
 
-def _printable(text: object) -> str:
-    return format_table((), [[text]])
-
-
 class _Screen:
     """The table, the errors and the progress bar, kept out of each other's way."""
 
@@ -88,7 +84,7 @@ class _Screen:
 
     def error(self, error: InputError) -> None:
         with self._without_bar(sys.stderr):
-            log.error("skipped %s", _printable(error))
+            log.error("skipped %s", printable(error))
 
     def result(self, source: str, timing: Timing | None, found: Detections) -> None:
         if self._bar is not None:
@@ -99,17 +95,16 @@ class _Screen:
 
 
 def _table(source: str, timing: Timing | None, found: Detections) -> str:
-    title = f"{_printable(source)} ({found.image_size})"
+    title = f"{printable(source)} ({found.image_size})"
     if timing:
         title += f", frame {timing.number} at {float(timing.time):.3f} s"
-    rows = [
-        ("", name, f"{score:.2f}", *map(round, box))
-        for name, score, box in zip(
-            found.class_names, found.scores.tolist(), found.boxes.tolist(), strict=True
-        )
-    ]
+    if not found:
+        return f"{title}: nothing found"
+    scores = [f"{score:.2f}" for score in found.scores.tolist()]
+    corners = found.boxes.round().astype(int).T.tolist()
+    rows = zip([""] * len(found), found.class_names, scores, *corners, strict=True)
     titles = ("", "class", "score", "x0", "y0", "x1", "y1")
-    return title + (f"\n{format_table(titles, rows, range(2, 7))}" if rows else ": nothing found")
+    return f"{title}\n{format_table(titles, rows, range(2, 7))}"
 
 
 def _file_or_stream(name: str | None, stack: ExitStack) -> str | TextIO | None:
