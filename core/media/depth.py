@@ -1,12 +1,14 @@
 """Values of any depth as bytes."""
 
 import logging
+import os
+import struct
 from functools import cache
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image
 
 from ..support.errors import InputError
 
@@ -50,7 +52,7 @@ def deep_to_bytes(values: NDArray[Any]) -> NDArray[np.uint8]:
     return _scaled(values, _sensor_white(brightest))
 
 
-def array_to_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+def array_to_bytes(array: NDArray[Any], stated_white: int | None = None) -> NDArray[np.uint8]:
     """For `[height, width, channels]`."""
     kind = array.dtype.kind
     if array.dtype == np.uint8:
@@ -61,7 +63,7 @@ def array_to_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
         raise InputError(f"the array holds {array.dtype}; expected uint8 from 0 to 255")
     low, high = float(array.min()), float(array.max())
     if kind != "f" and array.dtype.itemsize == 2 and low >= 0:
-        white = _sensor_white(float(array[..., :3].max()))
+        white = stated_white or _sensor_white(float(array[..., :3].max()))
         pixels = _scaled(array, white)
         if high > white:  # an alpha channel that uses all 16 bits
             pixels[..., 3] = _scaled(array[..., 3], 65535)
@@ -77,32 +79,68 @@ def array_to_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
 
 
 def _raw_mode(tile: Any) -> str:
+    if tile.codec_name == "ppm" and tile.args == ("RGB", 65535):
+        return "RGB;16B"
     return str(tile.args[0] if isinstance(tile.args, tuple) and tile.args else tile.args)
 
 
-def _with_other_order(tile: Any) -> Any:
-    mode = _raw_mode(tile)[:-1] + _OTHER_ORDER[_raw_mode(tile)[-1]]
+def _colour_tile(tile: Any, low_bytes: bool) -> Any:
+    mode = _raw_mode(tile)
+    mode = mode[:-1] + _OTHER_ORDER[mode[-1]] if low_bytes else mode
+    if tile.codec_name == "ppm":
+        return tile._replace(codec_name="raw", args=mode)
     return tile._replace(args=(mode, *tile.args[1:]) if isinstance(tile.args, tuple) else mode)
 
 
-def _decoded_twin(image: Any, low_bytes: bool) -> Image.Image:
+def _decoded_twin(image: Any, low_bytes: bool | None = None) -> Image.Image:
     """The caller's own image stays undecoded, so that a second reading gives the same."""
     twin = Image.open(image.fp, formats=[image.format])
     twin.seek(image.tell())
-    if low_bytes:
-        twin.tile = [_with_other_order(tile) for tile in twin.tile]
+    if low_bytes is not None:
+        twin.tile = [_colour_tile(tile, low_bytes) for tile in twin.tile]
     twin.load()
     return twin
 
 
+def _significant_bits(png: IO[bytes]) -> int | None:
+    """From the sBIT chunk, which Pillow skips."""
+    png.seek(8)
+    while True:
+        length, kind = struct.unpack(">I4s", png.read(8))
+        if kind in (b"sBIT", b"IDAT"):
+            return max(png.read(length)[:3], default=None) if kind == b"sBIT" else None
+        png.seek(length + 4, os.SEEK_CUR)
+
+
+def _stated_white(image: Any, values: NDArray[Any]) -> int | None:
+    """A file's own word on its depth, unless its values belie it."""
+    if image.format == "PPM":
+        # Pillow has scaled by maxval. 65535 says nothing, as OpenCV writes it for any depth.
+        args = image.tile[0].args
+        return 65535 if isinstance(args, tuple) and args[-1] != 65535 else None
+    if image.format == "TIFF":
+        packed = 4095 if _raw_mode(image.tile[0]) == "I;12" else 0
+        most = int(np.max(image.tag_v2.get(ExifTags.Base.MaxSampleValue, packed)))
+        return 2 ** max(most.bit_length(), 8) - 1 if most and values.max() <= most else None
+    if not (bits := _significant_bits(image.fp)) or bits > 16:
+        return None
+    # PNG wants the values spread over all 16 bits, which leaves gaps. Some cameras do not do so.
+    is_unspread = values.max() < 2**bits and (values % 2 ** (16 - bits) > 1).any()
+    return 2**bits - 1 if is_unspread else 65535
+
+
 def loaded(image: Image.Image) -> Image.Image:
-    """Decode it. 16-bit colour that uses fewer bits is scaled, or it would be nearly black."""
-    tiles = getattr(image, "tile", None) if image.format in ("PNG", "TIFF") else None
+    """Decode it. 16-bit values that use fewer bits are scaled, or they would be nearly black."""
+    tiles = getattr(image, "tile", None) if image.format in ("PNG", "TIFF", "PPM") else None
+    if tiles and image.mode.startswith("I"):
+        values = np.asarray(whole := _decoded_twin(image))
+        white = _stated_white(image, values)
+        return Image.fromarray(_scaled(values, white)) if white else whole
     if not (tiles and _raw_mode(tiles[0]).startswith(("RGB;16", "RGBA;16", "RGBX;16"))):
         image.load()
         return image
     high = np.asarray(whole := _decoded_twin(image, low_bytes=False))
     if high[..., :3].max() >= 2 ** (_SENSOR_BITS[-1] - 8):
         return whole
-    low = np.asarray(_decoded_twin(image, low_bytes=True))
-    return Image.fromarray(array_to_bytes(high.astype(np.uint16) << 8 | low))
+    values = high.astype(np.uint16) << 8 | np.asarray(_decoded_twin(image, low_bytes=True))
+    return Image.fromarray(array_to_bytes(values, _stated_white(image, values[..., :3])))

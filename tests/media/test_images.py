@@ -89,6 +89,43 @@ def test_a_sensors_bits_in_16_are_scaled(tmp_path, caplog, bits):
     assert caplog.text.count(f"read as {bits}-bit") == (bits < 16)
 
 
+def with_sbit(values, bits):
+    png = cv2.imencode(".png", values if values.ndim == 2 else values[..., ::-1])[1].tobytes()
+    chunk = b"sBIT" + bytes([bits] * (1 if values.ndim == 2 else 3))
+    framed = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    return png[:33] + framed + png[33:]
+
+
+def netpbm(values, maxval):
+    head = b"P%d 40 24 %d " % (5 if values.ndim == 2 else 6, maxval)
+    return head + values.astype(">u2").tobytes()
+
+
+@pytest.mark.parametrize("levels", [GREY, RGB])
+def test_a_stated_depth_keeps_a_dark_picture_dark(caplog, levels):
+    depth._note_depth.cache_clear()
+    dark = levels // 20
+    twelve, sixteen = (np.rint(dark * (top / 255)).astype(np.uint16) for top in (4095, 65535))
+    twelve += 3  # as a sensor, which leaves no gaps between its levels
+    files = [with_sbit(twelve, 12), with_sbit(twelve << 4, 12), with_sbit(sixteen, 16)]
+    files.append(netpbm(twelve, 4095))
+    for values, top in ((twelve, 4095), (sixteen, 65535)) if levels is GREY else ():
+        Image.fromarray(values).save(tiff := io.BytesIO(), "TIFF", tiffinfo={281: top})
+        files.append(tiff.getvalue())
+    for content in files:
+        opened = Image.open(io.BytesIO(content))
+        for source in (content, opened, opened):
+            np.testing.assert_array_equal(load_pixels(source), load_pixels(dark))
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("levels", [GREY, RGB])
+@pytest.mark.parametrize("top", [4095, 65535])
+def test_netpbm_as_opencv_writes_it_states_no_depth(levels, top):
+    content = netpbm(np.rint(levels * (top / 255)), 65535)
+    np.testing.assert_array_equal(load_pixels(content), load_pixels(levels))
+
+
 @pytest.mark.parametrize("suffix", [".tif", ".gif", ".webp", ".png", ".mpo"])
 def test_further_pages_are_noted_once(tmp_path, caplog, suffix):
     first, *rest = (Image.new("RGB", (8, 8), colour) for colour in ("white", "red", "blue"))
