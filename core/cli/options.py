@@ -2,14 +2,13 @@
 
 import argparse
 import json
-import math
 from collections.abc import Iterable
 from typing import cast
 
 from ..darknet.layers import NMS_KINDS
 from ..detection.placement import RESIZE_MODES
 from ..detection.postprocess import DEFAULT_IOU, DEFAULT_SCORE
-from ..detector import AUTO_SIZE, DEFAULT_MODEL, Detector, DetectorKeywords
+from ..detector import AUTO_SIZE, DetectorKeywords
 from ..models import loading
 from ..models.model import ModelKeywords, ModelOptions
 from ..runtimes.table import RUNTIMES
@@ -111,7 +110,7 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
 
 
 def add_detector(parser: argparse.ArgumentParser, score: float = DEFAULT_SCORE) -> None:
-    """The flags that `open_detector` reads, beside those of `add_model`."""
+    """The flags that `detector_keywords` reads, beside those of `add_model`."""
     parser.add_argument(
         "--score",
         type=fraction,
@@ -149,12 +148,6 @@ def detector_keywords(arguments: argparse.Namespace) -> DetectorKeywords:
     """`Detector`'s keywords, from the flags of `add_model` and `add_detector`."""
     given = vars(arguments).keys() & DetectorKeywords.__annotations__
     return cast(DetectorKeywords, {name: getattr(arguments, name) for name in given})
-
-
-def open_detector(arguments: argparse.Namespace, pictures: float = math.inf) -> Detector:
-    """`pictures` is the length of the job, where that is known."""
-    keywords = {**detector_keywords(arguments), "classes": None}
-    return Detector(arguments.model or DEFAULT_MODEL, pictures=pictures, **keywords)  # type: ignore[arg-type]
 
 
 def add_tuned(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import io
 import logging
 import math
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -108,11 +108,10 @@ class _Recording:
 
         self._path, self._live = path, live
         with ExitStack() as stack:
-            if live:  # written in place, as what a crash leaves is all there will be
-                path.parent.mkdir(parents=True, exist_ok=True)
-            self._stage = (
-                path if live else stack.enter_context(staged_files(path, replaceable=True))
-            )
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # A live one is written in place, as what a crash leaves is all there will be.
+            staging = nullcontext(path) if live else staged_files(path, replaceable=True)
+            self._stage = stack.enter_context(staging)
             self.video = VideoWriter(self._stage, "yolov3-slim", live)
             self._staging = stack.pop_all()
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
+from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 from ..detection.result import Detections
 from ..detector import DEFAULT_MODEL, Detector, DetectorKeywords, describe_for_detector
@@ -90,27 +90,17 @@ def detect_files(
         on_error(error)
 
     stored = locate(model)
-    options: dict[str, Any] = {name: settings.get(name) for name in ModelOptions._fields}
-    inputs = [
-        *names,
-        *(it.path for it in found),
-        *model_files(stored, ModelOptions(**options)),
-        font,
-    ]
+    options = ModelOptions._make(map(settings.get, ModelOptions._fields))
+    inputs = [*names, *(it.path for it in found), *model_files(stored, options), font]
     with ExitStack() as stack:
         outputs: list[Output] = []
         if folders or files:
-            deciding = (
-                stored.files,
-                describe_for_detector(stored, ModelOptions(**options)),
-                {"every": every, **settings},
-            )
+            deciding = stored.files, describe_for_detector(stored, options), every, settings
             pending = stack.enter_context(ThreadPoolExecutor(1)).submit(job_settings, *deciding)
             job = Job(found, pending, OutputGuard(inputs, overwrite), resume)
             outputs += [Copies(job, Path(output), font, draw_labels)] if output else []
-            outputs += [
-                kind(job, Path(it)) for kind, it in ((Labels, labels), (Crops, crops)) if it
-            ]
+            outputs += [Labels(job, Path(labels))] if labels else []
+            outputs += [Crops(job, Path(crops))] if crops else []
             # These come last, so that a line in them means that the frame's files are there too.
             outputs += [ResultFile(job, Path(file), layout) for file, layout in files]
         for opened in outputs:
@@ -124,8 +114,9 @@ def detect_files(
             on_error(error)
         if waiting:
             total = _frames_ahead(waiting, outputs, every)
-            detector = stack.enter_context(Detector(stored, pictures=total, bgr=False, **settings))
-            on_start(total)
+            length = None if any(source.live for source in waiting) else total
+            detector = stack.enter_context(Detector(stored, pictures=length, bgr=False, **settings))
+            on_start(None if total == math.inf else int(total))
             Pipeline(detector, outputs, every, written, failed).run(waiting)
     return JobSummary(frames, errors)
 
@@ -165,11 +156,11 @@ def _require_readable(sources: list[Source], errors: list[InputError], report: O
     raise unreadable[-1] if unreadable else nothing
 
 
-def _frames_ahead(sources: Sequence[Source], outputs: Sequence[Output], every: int) -> int | None:
+def _frames_ahead(sources: Sequence[Source], outputs: Sequence[Output], every: int) -> float:
     total = 0
     for source in sources:
         with suppress(Exception):  # the run will name it
             if (frames := 1 if source.kind is Kind.PICTURE else source.stated_frames()) is None:
-                return None
+                return math.inf
             total += len(range(int(first_needed(source, outputs)), frames, every))
     return total

@@ -45,11 +45,8 @@ class Folder(Output):
 
     def __init__(self, job: Job, path: Path, style: dict[str, str] | None = None) -> None:
         super().__init__(job, path, path / f".{type(self).__name__.lower()}.resume", style or {})
-        self._earlier, self._cleared, self._kept = (
-            _by_place(read_journal(self._record)),
-            set[Path](),
-            0,
-        )
+        self._earlier = _by_place(read_journal(self._record))
+        self._cleared, self._kept = set[Path](), 0
         self._owners: dict[str, str] = {}  # of each name without its suffix
         if job.resume:
             self._require_same_settings({frames[0].settings for frames in self._earlier.values()})

@@ -3,21 +3,23 @@
 import errno
 import math
 import threading
+import zlib
 from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, closing
 from itertools import groupby
-from queue import SimpleQueue
 from typing import Any
 
 from ..detection.result import Detections
 from ..detector import Detector
 from ..media.images import Pixels, load_pixels
-from ..media.video import read_video
+from ..media.relay import Relay
+from ..media.video import relayed_frames
 from ..support.errors import InputError
 from ..support.parallel import ordered_map
 from .folders import Folder
 from .record import Output
+from .result_files import ResultFile
 from .sources import MAX_CAMERAS, Frame, Kind, OnError, Source
 
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)  # no source's own
@@ -49,42 +51,43 @@ class Pipeline:
         self._detector, self._outputs, self._every = detector, outputs, every
         self._on_result, self._on_error = on_result, on_error
         self._network, self._scribe = threading.Semaphore(detector.workers), ThreadPoolExecutor(1)
+        self._ended = threading.Event()
 
     def run(self, sources: Sequence[Source]) -> None:
         """Cameras never end, so they come last, and all at once."""
         workers = self._detector.workers + _BESIDE_THE_NETWORK
         others = (source for source in sources if source.kind is not Kind.CAMERA)
-        with self._scribe:
+        cameras = (source for source in sources if source.kind is Kind.CAMERA)
+        with self._scribe, ThreadPoolExecutor(MAX_CAMERAS) as pool, ExitStack() as stack:
+            stack.callback(self._ended.set)
             for video, run in groupby(others, lambda it: None if it.kind is Kind.PICTURE else it):
                 frames = self._read(video) if video else [(Frame(it), None) for it in run]
                 self._store(ordered_map(self._work, frames, workers), video)
-            self._follow([source for source in sources if source.kind is Kind.CAMERA])
+            self._network = threading.Semaphore(MAX_CAMERAS)
+            for followed in as_completed(pool.submit(self._follow, it) for it in cameras):
+                followed.result()
 
-    def _follow(self, cameras: Sequence[Source]) -> None:
-        """Each takes a frame only when its last is written, so no frame grows old in a queue."""
-        endings: SimpleQueue[BaseException | None] = SimpleQueue()
-        self._network = threading.Semaphore(MAX_CAMERAS)
-
-        def follow(camera: Source) -> None:
-            try:
-                with closing(self._read(camera)) as frames:
-                    self._store((pool.submit(self._work, it).result() for it in frames), camera)
-                endings.put(None)
-            except BaseException as error:
-                endings.put(error)
-
-        with ThreadPoolExecutor(MAX_CAMERAS) as pool:  # whose end also stops the cameras' threads
-            for camera in cameras:
-                threading.Thread(target=follow, args=[camera], daemon=True).start()
-            for _ in cameras:
-                if error := endings.get():
-                    raise error
+    def _follow(self, camera: Source) -> None:
+        """It takes a frame only when its last is written, so no frame grows old in a queue."""
+        with closing(self._read(camera)) as frames:
+            self._store((self._work(it) for it in frames), camera)
 
     def _read(self, source: Source) -> Generator[_Read, None, None]:
+        start = first_needed(source, self._outputs)
+        relay = Relay(int(start), self._every, self._ended)
         try:
-            start = int(first_needed(source, self._outputs))
-            with closing(read_video(source.path, start, self._every)) as frames:
-                yield from ((Frame(source, timing), pixels) for pixels, timing in frames)
+            with closing(relayed_frames(source.path, relay)) as frames:
+                for pixels, timing in frames:
+                    if relay.length and not source.stamp:  # an address turns out to be a recording
+                        source.stamp = f"{relay.length} {zlib.crc32(pixels.tobytes())}"
+                        results = [it for it in self._outputs if isinstance(it, ResultFile)]
+                        start = min((it.recognise(source) for it in results), default=0)
+                    if start == math.inf:
+                        return
+                    if timing.number >= start:
+                        yield Frame(source, timing), pixels
+        except CancelledError:
+            raise
         except Exception as error:
             yield source.blamed(error)
 

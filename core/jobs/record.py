@@ -35,10 +35,10 @@ def checksum(value: object) -> str:
 
 
 def job_settings(
-    files: Iterable[Path], description: Description, keywords: Mapping[str, Any]
+    files: Iterable[Path], description: Description, every: int, keywords: Mapping[str, Any]
 ) -> dict[str, str]:
     """All that decides results, by what users call it. Any keyword does, unless listed above."""
-    values = {**(Detector.__init__.__kwdefaults__ or {}), **keywords}
+    values = {**(Detector.__init__.__kwdefaults__ or {}), "every": every, **keywords}
     if values["classes"] is not None:
         values["classes"] = choose_classes(values["classes"], description.names)
     network = json.loads(description.to_json()) | {"names": None}
@@ -109,8 +109,10 @@ class Output:
 
     def _origin(self, source: Source) -> str:
         """Its path from here, which stays the same when sources and results move together."""
+        if source.live:  # one address may serve many recordings, whose results must all stay
+            return f"{source.name} {source.stamp}"
         with suppress(ValueError):  # it is on another drive
-            return source.name if source.live else os.path.relpath(source.path, self._record.parent)
+            return os.path.relpath(source.path, self._record.parent)
         return source.name
 
     def _settings(self) -> dict[str, str]:

@@ -12,6 +12,7 @@ from itertools import count
 from pathlib import Path
 
 from ..detection.result import Detections
+from ..media.addresses import is_address
 from ..support.errors import InputError
 from ..support.files import MEGABYTE
 from ..support.journal import journal_line, read_journal
@@ -38,7 +39,7 @@ class ResultFile(Output):
     def __init__(self, job: Job, path: Path, layout: Layout) -> None:
         path = Path(os.path.realpath(path)) if path.is_symlink() else path
         super().__init__(job, path, _record_of(path), {"format": layout.name})
-        self._layout, self._changed = layout, set[str]()
+        self._layout, self._changed, self._last = layout, set[str](), dict[str, Stored]()
         self._file: FileIO | None = None
         self._earlier: Path | None = None
         job.guard.refuse_input(path)
@@ -47,9 +48,9 @@ class ResultFile(Output):
             self._locked().close()
         self._resumes = job.resume and self._size > 0
         if self._resumes or (self._size and not job.guard.overwrite):
-            last = {stored.place: stored for stored, _ in self._verified()}
+            self._last = {stored.place: stored for stored, _ in self._verified()}
         if self._resumes:
-            self._resume(last)
+            self._resume()
 
     def _verified(self) -> Iterator[tuple[Stored, bytes]]:
         """Each frame that the file holds. A kill may have cut its end; any other change raises."""
@@ -70,13 +71,20 @@ class ResultFile(Output):
                     self._path,
                 )
 
-    def _resume(self, last: dict[str, Stored]) -> None:
-        self._require_same_settings({stored.settings for stored in last.values()})
+    def recognise(self, source: Source) -> float:
+        """The first frame that is needed of a source whose stamp is known."""
+        stored = self._last.get(self.place(source)) if self._resumes else None
+        if stored and not self._take_up(source, stored):
+            self._changed.add(stored.place)
+        return self.held.get(source, 0)
+
+    def _resume(self) -> None:
+        self._require_same_settings({stored.settings for stored in self._last.values()})
         for source in self._job.sources:
-            stored = None if source.live else last.get(self.place(source))
-            if stored and not self._take_up(source, stored):
-                self._changed.add(stored.place)
-        files = [self._path.parent / place for place, stored in last.items() if stored.stamp]
+            if not source.live:
+                self.recognise(source)
+        places = (it.place for it in self._last.values() if it.stamp and not is_address(it.place))
+        files = [self._path.parent / place for place in places]
         if files and not (self.held or self._changed or os.path.exists(files[-1])):
             problem = f"is about files that have moved, such as {os.path.normpath(files[-1])}"
             raise InputError(f"{problem}; put them back, or choose another output", self._path)

@@ -80,14 +80,19 @@ def _file(path: str) -> Source:
     return Source(path, kind, path, f"{status.st_size} {status.st_mtime_ns}")
 
 
-def _expand(name: str, leave_out: Callable[[Path], bool], on_error: OnError) -> Iterator[Source]:
+def _expand(name: str, outputs: list[str], on_error: OnError) -> Iterator[Source]:
     if name.isdecimal() and not os.path.exists(name):
         name = f"/dev/video{name}"
     if is_address(name):
         yield Source(redact_address(name), Kind.CAMERA, name)
     elif os.path.isdir(name):
-        files = files_under(name, MEDIA_SUFFIXES, on_error=on_error)
-        found = [_file(str(file)) for file in files if not leave_out(file)]
+        # A folder that is named inside an output, as one class of crops, is meant as a source.
+        places = [it for it in outputs if Path(it) not in Path(os.path.realpath(name)).parents]
+        guard, found = OutputGuard(), []
+        for file in files_under(name, MEDIA_SUFFIXES, on_error=on_error):
+            is_inside = any(Path(os.path.realpath(file)).is_relative_to(it) for it in places)
+            if not (is_inside and guard.is_ours(file)):
+                found.append(_file(str(file)))
         if not found:
             on_error(InputError("no pictures or videos in this folder or below it", name))
         yield from found
@@ -97,26 +102,22 @@ def _expand(name: str, leave_out: Callable[[Path], bool], on_error: OnError) -> 
         yield Source(name, Kind.CAMERA if Path(name).is_char_device() else Kind.PIPE, name)
     else:
         expected = "a picture, video, folder, list, camera, or address such as rtsp://host/path"
-        on_error(InputError(f"no such file or folder; expected {expected}", masked(name) or "''"))
+        shown = redact_address(masked(name)) or "''"
+        on_error(InputError(f"no such file or folder; expected {expected}", shown))
 
 
 def find_sources(
     names: Iterable[str], on_error: OnError, outputs: Iterable[PathName]
 ) -> list[Source]:
     """List a job's sources in order. A folder's are without what we wrote into `outputs`."""
-    guard, places = OutputGuard(), [os.path.realpath(it) for it in outputs if os.path.exists(it)]
-
-    def leave_out(file: Path) -> bool:
-        is_inside = any(Path(os.path.realpath(file)).is_relative_to(it) for it in places)
-        return is_inside and guard.is_ours(file)
-
+    places = [os.path.realpath(it) for it in outputs if os.path.exists(it)]
     sources: list[Source] = []
     homes: set[str] = set()
     for name in names:
         is_list = not is_address(name) and Path(name).suffix.lower() in LIST_SUFFIXES
         try:
             for entry in list(listed_paths(name, on_error)) if is_list else [name]:
-                found = list(_expand(entry, leave_out, on_error))
+                found = list(_expand(entry, places, on_error))
                 sources += found
                 if found and not found[0].live:
                     homes.add(entry if os.path.isdir(entry) else os.path.dirname(entry))

@@ -2,24 +2,36 @@
 
 import queue
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Generator
+from concurrent.futures import CancelledError
 from contextlib import closing, suppress
 
 from .decoding import Decoded
 
 
 class Relay:
-    """Hands over one frame at a time, of those whose number is `wanted`.
+    """Hands over one frame at a time, of those from `start` on that are multiples of `every`.
 
     While `live`, a frame that nobody has taken makes way for the next, so that a slow reader sees
-    the present. Otherwise the source waits for the reader.
+    the present. Otherwise the source waits for the reader. Another thread may set `cancelled`,
+    which raises CancelledError in the reader.
     """
 
-    def __init__(self, wanted: Callable[[int], bool]) -> None:
+    def __init__(self, start: int, every: int, cancelled: threading.Event | None = None) -> None:
         self.live = False
+        self.length = ""  # a recording's size and duration, if its server states either
         self.stopped = threading.Event()
-        self._wanted = wanted
+        self._start, self._every, self._cancelled = start, every, cancelled or threading.Event()
         self._slot: queue.Queue[Decoded | Exception | None] = queue.Queue(maxsize=1)
+
+    def wants(self, frame: Decoded) -> bool:
+        return frame.timing.number >= self._start and frame.timing.number % self._every == 0
+
+    def _take(self) -> Decoded | Exception | None:
+        while not self._cancelled.is_set():
+            with suppress(queue.Empty):
+                return self._slot.get(timeout=0.1)
+        raise CancelledError
 
     def discard(self) -> None:
         with suppress(queue.Empty):
@@ -32,7 +44,7 @@ class Relay:
                 for frame in frames:
                     if self.stopped.is_set():
                         return
-                    if self._wanted(frame.timing.number):
+                    if self.wants(frame):
                         if self.live:
                             self.discard()
                         self._slot.put(frame)
@@ -45,7 +57,7 @@ class Relay:
         thread = threading.Thread(target=self._fill, args=[frames], daemon=True)
         thread.start()
         try:
-            while (arrival := self._slot.get()) is not None:
+            while (arrival := self._take()) is not None:
                 if isinstance(arrival, Exception):
                     raise arrival
                 yield arrival

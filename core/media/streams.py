@@ -126,6 +126,8 @@ def _played(container: Any, name: str, relay: Relay) -> Iterator[Decoded]:
     if not relay.live:
         stated = _is_live(container, stream)
         relay.live = _arrives_in_real_time(packets, stream, seen) if stated is None else stated
+        if not relay.live and (_size(container) or container.duration):
+            relay.length = f"{_size(container)} {container.duration}"
     opened = time.monotonic()
     for frame in decode(container, chain(seen, packets), name, relay.live):
         if relay.live and kind in _WITHOUT_CLOCK:

@@ -1,7 +1,7 @@
 """Video files, pipes, cameras and network streams as a generator of upright RGB frames."""
 
 import os
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from numbers import Integral
 from pathlib import Path
@@ -83,15 +83,14 @@ def read_video(
         found = type(source).__name__
         raise InputError(f"got {found}; expected a path, an address or a camera's number")
     require_video(path)
-    return _read(path, lambda number: number >= start and number % every == 0)
+    return relayed_frames(path, Relay(start, every))
 
 
-def _read(
-    source: PathName, wanted: Callable[[int], bool]
-) -> Generator[tuple[Pixels, Timing], None, None]:
+def relayed_frames(source: PathName, relay: Relay) -> Generator[tuple[Pixels, Timing], None, None]:
+    """As `read_video`, for a caller that keeps the relay."""
+    require_video(source)
     from av.video.reformatter import VideoReformatter
 
-    relay = Relay(wanted)
     if is_address(source):
         from .streams import stream_frames
 
@@ -104,5 +103,5 @@ def _read(
     converter = VideoReformatter()
     with closing(frames):
         for frame in frames:
-            if wanted(frame.timing.number):
+            if relay.wants(frame):
                 yield frame.pixels(converter), frame.timing

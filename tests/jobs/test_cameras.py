@@ -1,6 +1,7 @@
 """Addresses as sources, against cameras on 127.0.0.1."""
 
 import logging
+import math
 import threading
 import time
 from pathlib import Path
@@ -93,7 +94,7 @@ def test_an_unexpected_error_does_not_quote_the_address(detect, caplog, monkeypa
     def fail(address, *options):
         raise ValueError(f"bad {address}")
 
-    monkeypatch.setattr("core.jobs.pipeline.read_video", fail)
+    monkeypatch.setattr("core.jobs.pipeline.relayed_frames", fail)
     address = f"rtsp://{LOGIN}@127.0.0.1/a"
     assert detect(address) == 1
     assert "skipped rtsp://admin:***@127.0.0.1/a: failed with ValueError\n" in caplog.text
@@ -106,3 +107,50 @@ def test_an_unexpected_error_does_not_quote_the_address(detect, caplog, monkeypa
 def test_addresses_that_look_alike_without_their_secrets_are_told_apart():
     found = find_sources([f"rtsp://127.0.0.1/a?token={token}" for token in "xy"], pytest.fail, ())
     assert [source.name[17:] for source in found] == ["a?token=***", "a?token=*** (2)"]
+
+
+def test_a_recording_at_an_address_resumes_and_another_there_is_added(detect):
+    def frames():
+        return [line["frame"] for line in json_lines("r")]
+
+    with web_camera(login=LOGIN) as site:
+        words = (f"{site.address}/a.mkv", "--json", "r", "--labels", "l", "--resume")
+        site.files["/a.mkv"] = Path(save_video("a.mkv", range(0, 200, 40))).read_bytes()
+        detect.stop_at = 2
+        with pytest.raises(KeyboardInterrupt):
+            detect(*words)
+        for left in (3, 0):
+            assert (detect(*words), detect.seen, frames()) == (0, left, [0, 1, 2, 3, 4])
+        assert len(list(Path("l").rglob("*.txt"))) == 5
+        site.files["/a.mkv"] = Path(save_video("a.mkv", range(0, 80, 40))).read_bytes()
+        assert (detect(*words), frames()) == (0, [0, 1, 2, 3, 4, 0, 1])
+    assert SECRETS[0] not in everything_written()
+
+
+def test_a_camera_that_is_down_is_let_go_when_the_job_stops(detect, small_pb, caplog):
+    def result(source, *rest):
+        if source.startswith(failing.address + "/"):
+            failing.state = "down"
+        elif "reconnecting" in caplog.text:
+            raise Enough
+
+    before = set(threading.enumerate())
+    with web_camera() as failing, web_camera() as sound, pytest.raises(Enough):
+        detect_files(
+            [f"{it.address}/camera" for it in (failing, sound)], small_pb, on_result=result
+        )
+    for thread in set(threading.enumerate()) - before:
+        thread.join(10)
+        assert not thread.is_alive()
+
+
+def test_only_a_live_source_asks_for_low_latency(detect, monkeypatch):
+    def note(model, pictures, **settings):
+        raise Enough(pictures)
+
+    monkeypatch.setattr("core.jobs.detect.Detector", note)
+    counted, uncounted = (save_video(name, range(0, 120, 40)) for name in ("a.mp4", "a.mkv"))
+    for source, length in ((counted, 3), (uncounted, math.inf), ("rtsp://127.0.0.1/a", None)):
+        with pytest.raises(Enough) as caught:
+            detect(source)
+        assert caught.value.args == (length,)

@@ -256,3 +256,9 @@ def test_reruns_clear_leftovers_and_let_no_hidden_file_grow(detect):
         detect("photos", "--output", "o/drawn", "--labels", "o/labels", "--csv", "o/r.csv")
         sizes.append(sum(file.stat().st_size for file in Path("o").rglob(".*")))
     assert max(sizes) < 4 * sizes[0] and not list(Path("o").rglob(".partial-*"))
+
+
+def test_a_folder_inside_an_output_may_be_a_source(detect):
+    save_pictures(*PHOTOS[:2])
+    detect("photos", "--output", "o/first")
+    assert (detect("o/first", "--output", "o"), detect.seen) == (0, 2)
