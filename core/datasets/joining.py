@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 
 from ..support.errors import InputError
 from .agreement import two_label_sets
@@ -44,7 +45,7 @@ def _read_all(splits: Sequence[Split], keep_unlabelled: bool, problems: Problems
         formats[0],
         list(images.values()),
         agreed(part.classes for part in parts),
-        tuple(file for part in (*parts, *splits) for file in part.files),
+        tuple(chain(*(part.files for part in parts), *(split.files for split in splits))),
         parts[0].category_ids if same_ids else None,
         tuple(folder for part in parts for folder in part.folders),
         tuple(note for part in parts for note in part.notes)[:1],
