@@ -18,6 +18,7 @@ _NAMES_TITLE = re.compile(r"(?i)(class[ _]?names?|names|classes|labels|categorie
 _LARGEST_GRID = 20
 _LARGEST_ANCHOR = 100_000
 _LARGEST_FRACTION = 1.5  # an anchor may be larger than the picture
+_DIGITS = ".9g"  # all that Darknet's float32 holds
 
 AnchorSource = PathName | Sequence[float] | Sequence[Sequence[float]]
 
@@ -55,11 +56,12 @@ def pair_anchors(values: Sequence[float], in_cells: bool = False) -> Anchors:
             "these anchors look like fractions of the image; expected network pixels, "
             "so multiply them by the network's size"
         )
-    return tuple(zip(values[::2], values[1::2], strict=True))
+    sides = [float(format(value, _DIGITS)) for value in values]  # as a stored cfg gives them back
+    return tuple(zip(sides[::2], sides[1::2], strict=True))
 
 
 def format_anchors(anchors: Anchors) -> str:
-    return ", ".join(f"{width:.9g},{height:.9g}" for width, height in anchors)
+    return ", ".join(f"{width:{_DIGITS}},{height:{_DIGITS}}" for width, height in anchors)
 
 
 def read_anchors(source: AnchorSource, fractions_of: Size | None = None) -> Anchors:
