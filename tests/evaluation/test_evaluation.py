@@ -298,11 +298,13 @@ def test_bad_data_is_one_line(small_pb, tmp_path):
     assert_refused(yolov3("eval", "--model", small_pb, "--data", tmp_path), "a.txt, line 1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "with_cfg", "resize", "darknet"),
     [
         ("yolov3-tiny", False, None, (24.69, 45.36)),
         ("yolov3-tiny", True, "stretch", (16.14, 28.95)),
+        ("yolo-fastest-1.1", True, None, (16.42, 36.29)),
         ("yolo-fastest-1.1", True, "letterbox", (16.17, 35.31)),
     ],
 )
@@ -310,4 +312,4 @@ def test_darknets_accuracy_is_reproduced(shared, model, with_cfg, resize, darkne
     weights, cfg = (shared / "models" / f"{model}.{suffix}" for suffix in ("weights", "cfg"))
     with Detector(weights, cfg=cfg if with_cfg else None, resize=resize, score=EVAL_SCORE) as net:
         scores = evaluate(net, read_dataset(shared / "datasets/coco-val128")).coco
-    np.testing.assert_allclose([100 * scores.ap, 100 * scores.ap50], darknet, atol=0.3)
+    np.testing.assert_allclose([100 * scores.ap, 100 * scores.ap50], darknet, atol=0.05)
