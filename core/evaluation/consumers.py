@@ -15,7 +15,7 @@ from ..detection.resize import network_input
 from ..detection.result import Detections
 from ..media.images import Pixels
 from ..models.description import INPUT_NAME, Description
-from ..models.formats import CHECKPOINT, FROZEN, TFLITE, ModelFile
+from ..models.formats import CHECKPOINT, FROZEN, PB, TFLITE, ModelFile
 from ..models.loading import describe_model, load_model
 from ..models.model import NO_OPTIONS, Model, ModelOptions
 from ..models.onnx_file import bare_network, row_names
@@ -40,6 +40,7 @@ class Consumer:
 
     title: str
     description: Description
+    decodes_any_score = False  # whether the file itself decodes, down to the score that is asked
 
     def heads(self, canvas: Floats) -> list[Floats]:
         raise NotImplementedError
@@ -100,6 +101,8 @@ class WholeInRuntime(InRuntime):
 
 
 class WholeInOnnxRuntime(WholeInRuntime):
+    decodes_any_score = True
+
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file, NO_OPTIONS, "onnxruntime")
         self._session = open_session(file.path, file.path, usable_cores(), _RESULTS)
@@ -134,6 +137,8 @@ class WholeInLiteRT(WholeInRuntime):
 
 class InOpenCV(Consumer):
     """The detections come from the file's own rows, and the heads from its network alone."""
+
+    decodes_any_score = True
 
     def __init__(self, file: ModelFile) -> None:
         import cv2
@@ -197,6 +202,7 @@ class InSession(Consumer):
         self._is_whole = self.description.kind == "detections" and (
             self.description == _describe(file, NO_OPTIONS)
         )
+        self.decodes_any_score = self._is_whole and file.format is PB
         self._heads = [head.name for head in self.description.network.heads]
 
     def _fetch(self, names: list[str], **feeds: Any) -> list[Any]:

@@ -13,7 +13,9 @@ _SAME_OBJECT = 0.5
 _MOST_DETECTIONS = 1000  # of a picture. Only an untrained model has more, and the best then count
 
 
-def _pairs(before: Detections, after: Detections, pixel: float) -> list[tuple[int, int, float]]:
+def _pairs(
+    before: Detections, after: Detections, pixel: float, tolerance: float
+) -> list[tuple[int, int, float]]:
     """Rows of one class that overlap, the closest first and each row at most once."""
     pairs = []
     for class_id in np.intersect1d(before.class_ids, after.class_ids):
@@ -23,7 +25,7 @@ def _pairs(before: Detections, after: Detections, pixel: float) -> list[tuple[in
         is_close = abs(before.boxes[olds, None] - after.boxes[news]).max(axis=-1) <= pixel
         rows, columns = np.nonzero((overlaps >= _SAME_OBJECT) | is_close)
         changes = abs(before.scores[olds[rows]] - after.scores[news[columns]])
-        is_kept = is_close[rows, columns] & (changes <= SCORE_TOLERANCE)
+        is_kept = is_close[rows, columns] & (changes <= tolerance)
         taken_rows, taken_columns = set(), set()
         for rank in np.lexsort((changes, -overlaps[rows, columns], ~is_kept)):
             row, column = rows[rank], columns[rank]
@@ -42,6 +44,7 @@ class Drift:
     moved: int = 0  # the same object, by its class and an IoU of a half, but not kept
     lost: int = 0
     new: int = 0
+    tolerance: float = field(default=SCORE_TOLERANCE, repr=False)  # in score
     score_changes: list[float] = field(default_factory=list, repr=False)  # of the kept and moved
     overlaps: list[float] = field(default_factory=list, repr=False)
 
@@ -58,12 +61,12 @@ class Drift:
         before, after = before[: 2 * _MOST_DETECTIONS], after[: 2 * _MOST_DETECTIONS]
         for side in (before, after):
             threshold = max([threshold, *side.scores[_MOST_DETECTIONS:][:1].tolist()])
-        missing, extra = (side.scores > threshold + SCORE_TOLERANCE for side in (before, after))
-        for old, new, overlap in _pairs(before, after, pixel):
+        missing, extra = (side.scores > threshold + self.tolerance for side in (before, after))
+        for old, new, overlap in _pairs(before, after, pixel, self.tolerance):
             if max(before.scores[old], after.scores[new]) > threshold:
                 change = abs(float(after.scores[new] - before.scores[old]))
                 shift = np.abs(after.boxes[new] - before.boxes[old]).max()
-                is_kept = bool(change <= SCORE_TOLERANCE and shift <= pixel)
+                is_kept = bool(change <= self.tolerance and shift <= pixel)
                 self.kept, self.moved = self.kept + is_kept, self.moved + (not is_kept)
                 self.score_changes.append(change)
                 self.overlaps.append(overlap)

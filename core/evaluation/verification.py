@@ -8,24 +8,26 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from ..darknet.layers import DetectionLayer
+from ..darknet.layers import DetectionLayer, Region
 from ..darknet.network import Network
 from ..darknet.stock import COCO_NAMES
 from ..darknet.text import placeholder_names
 from ..datasets.classes import map_classes
+from ..detection.decode import objectness, split_head
 from ..detection.postprocess import DEFAULT_SCORE, find_objects
 from ..detection.result import Detections
 from ..media.images import ImageSource, Pixels, load_pixels
 from ..models.description import Description
-from ..models.formats import ModelFile
+from ..models.formats import KERAS, WEIGHTS, ModelFile
 from ..models.loading import ModelSource, describe_model, find_model
 from ..models.model import ModelKeywords, ModelOptions
 from ..support.arrays import Floats
+from ..support.errors import InputError
 from ..support.processor import prefer_onednn
 from ..support.progress import progress
 from ..support.versions import FORMAT_VERSION
 from .consumers import Consumer, as_consumer_would, as_reference
-from .drift import Drift
+from .drift import SCORE_TOLERANCE, Drift
 from .pictures import picture_files
 
 if TYPE_CHECKING:
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
 _SEARCH_SCORE = 0.1  # below the usual threshold, for `Drift`
 _DECODED_RANGE = 8  # past this a logit's probability is all but 0 or 1, so int8 stops there
 _LARGE_VALUE = 100  # past this, float32's own rounding grows to the tolerance
+_FAINT_BOXES = 100  # that are compared where nothing is detected
+_LEAST_SCORE = 1e-5  # below this, runtimes' own sigmoids are too coarse to compare
 
 
 class Tolerance(NamedTuple):
@@ -117,21 +121,31 @@ def _head_shapes(network: Network) -> list[object]:
     return [(head.grid, head.layer.channels) for head in network.heads]
 
 
-def _differences(ours: Description, theirs: Description) -> Iterator[str]:
+def _names_differ(ours: Sequence[str], theirs: Sequence[str], are_given: bool) -> bool:
+    """A source that nobody has named has default names, which the model is free to replace."""
+    if theirs == placeholder_names(len(theirs)):
+        return False
+    matches = map_classes(ours, theirs)
+    if theirs == COCO_NAMES and not are_given and None in matches:
+        return False
+    return matches != list(range(len(theirs)))
+
+
+def _differences(ours: Description, theirs: Description, names_given: bool) -> Iterator[str]:
     """What would change the results, even if these pictures happen not to show it."""
     if ours.resize != theirs.resize:
         yield (
             f"the model's resize mode is {ours.resize} and the other's is {theirs.resize}; if that "
             f"is meant, add --resize {ours.resize}"
         )
-    has_names = theirs.names not in (COCO_NAMES, placeholder_names(len(theirs.names)))
-    if has_names and map_classes(ours.names, theirs.names) != list(range(len(theirs.names))):
+    if _names_differ(ours.names, theirs.names, names_given):
         yield "the class names differ"
     if _head_shapes(ours.network) != _head_shapes(theirs.network):
         yield "the heads have other shapes, so these are two different networks or sizes"
         return
     for own, other in zip(ours.network.heads, theirs.network.heads, strict=True):
         keys = ["section", "own_anchors", "scale_x_y", "new_coords"]
+        keys += ["softmax"] * (type(own.layer) is type(other.layer) is Region)
         keys += ["nms_kind", "beta_nms"] * (own is ours.network.heads[-1])
         for key in keys:
             if (first := getattr(own.layer, key)) != (second := getattr(other.layer, key)):
@@ -173,7 +187,27 @@ def _in_classes_of(found: Detections, names: Sequence[str]) -> Detections:
     return replace(found, class_ids=np.array(ids)[found.class_ids], names=(*names, *found.names))
 
 
-def compare(model: Consumer, reference: Consumer, pictures: Sequence[ImageSource]) -> Verification:
+def _faint_drift(model: Consumer, reference: Consumer, pixels: Pixels, maps: list[Floats]) -> Drift:
+    """Compare the best boxes, however faint, or a file's own decoding would go unchecked.
+
+    Nothing is suppressed, since faint boxes tie so often that rounding would pick the winners.
+    """
+    theirs, scores = reference.description, []
+    for values, head in zip(maps, theirs.network.heads, strict=True):
+        raw = values.reshape(-1, head.layer.values_per_anchor)
+        scores.append(split_head(raw, head.layer).probabilities * objectness(raw, head.layer))
+    best = np.sort(np.nan_to_num(np.concatenate(scores), copy=False), None)[-2 * _FAINT_BOXES :]
+    floor, threshold = (max(1.001 * float(s), _LEAST_SCORE) for s in (best[0], np.median(best)))
+    drift = Drift(tolerance=max(SCORE_TOLERANCE * float(best[-1]), _LEAST_SCORE))
+    decoded = find_objects(maps, theirs, reference.fit(pixels)[1], floor, 1)
+    pixel = max(np.divide(decoded.image_size, theirs.network.size))
+    drift.add(decoded, model.run(pixels, floor, 1).found, threshold, pixel)
+    return drift
+
+
+def compare(
+    model: Consumer, reference: Consumer, pictures: Sequence[ImageSource], names_given: bool = False
+) -> Verification:
     ours, theirs = model.description, reference.description
     precision = max(ours.precision, theirs.precision, key=list(TOLERANCES).index)
     tolerance, is_exact = TOLERANCES[precision], precision == "float32"
@@ -181,7 +215,7 @@ def compare(model: Consumer, reference: Consumer, pictures: Sequence[ImageSource
     heads = [HeadDifference(head.name) for head in ours.network.heads] * same_shapes
     report = Verification(precision, (model.title, reference.title), heads)
     report.threshold = max(DEFAULT_SCORE, ours.score, theirs.score)
-    report.faults += _differences(ours, theirs)
+    report.faults += _differences(ours, theirs, names_given)
     inputs_agree = ours.resize == theirs.resize
     # The model's own heads, decoded as the reference would, leave rounding out of the comparison.
     judged, worst = Drift() if is_exact and heads and inputs_agree else report.detections, None
@@ -217,6 +251,8 @@ def compare(model: Consumer, reference: Consumer, pictures: Sequence[ImageSource
             )
     if worst is not None and inputs_agree and (layer := _first_departure(model, reference, worst)):
         report.faults.append(layer)
+    if model.decodes_any_score and is_exact and not (judged.total or report.faults):
+        judged = _faint_drift(model, reference, pixels, actual.heads)
     changed = judged.lost + judged.new + judged.moved * is_exact
     # Rounding alone may lose one detection of a few.
     if changed > max(tolerance.changed * judged.total, not is_exact):
@@ -236,14 +272,22 @@ def verify(
     """
     prefer_onednn()  # as on most servers. Its fusions are the likeliest to go wrong
     own, source, files = find_model(model), find_model(against), picture_files(pictures)
-    ours, theirs = describe_model(own), describe_model(source, **options)
+    given, theirs = ModelOptions(**options), describe_model(source, **options)
+    try:
+        ours = describe_model(own)
+    except InputError as error:
+        if not given.files or not isinstance(own, ModelFile) or own.format not in (WEIGHTS, KERAS):
+            raise
+        raise InputError(
+            f"{error}. Here the flags describe only --against, so convert this model first"
+        ) from None
     ours.require_picture_input()
     theirs.require_picture_input()
-    given, size = ModelOptions(**options), ours.network.size
+    size = ours.network.size
     # A file is made at one size of many, which its source then follows.
     is_finished = isinstance(source, ModelFile) and not source.format.holds_weights
     if given.size is None and theirs.is_plain and not is_finished:
         fits = not any(side % theirs.network.stride for side in size)
         given = given._replace(size=size if fits else None)
     reference = as_reference(source, given)
-    return compare(as_consumer_would(own), reference, files)
+    return compare(as_consumer_would(own), reference, files, given.names is not None)

@@ -11,8 +11,9 @@ from PIL import Image
 from core import Detector, InputError, export_model, verify
 from core.cli import run_command
 from core.darknet.forward import feature_maps
+from core.darknet.stock import COCO_NAMES
 from core.runtimes.tensorflow import _has_onednn
-from tests.helpers import HEAD_TOLERANCE, ROOT, cfg_text, picture, seeded_model
+from tests.helpers import HEAD_TOLERANCE, ROOT, cfg_text, picture, seeded_model, write_darknet
 
 RESIDUAL = """
 [net]\nwidth=32\nheight=32
@@ -103,6 +104,51 @@ def test_a_fault_around_the_network_is_found(small_model, tmp_path):
     path = edit(export_model(small_model, tmp_path / "m.pb").path, halve_the_scores)
     (fault,) = verify(path, small_model).faults
     assert "detections differ" in fault
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["m.pb", "m.onnx"])
+def test_decoding_is_checked_where_nothing_is_detected(name, tmp_path):
+    model = seeded_model(RESIDUAL)
+    *body, last = model.weights
+    last = last._replace(bias=last.bias - np.float32([0, 0, 0, 0, 9, 0]))
+    model = replace(model, weights=[*body, last])
+    path = export_model(model, tmp_path / name, kind="detections").path
+    report = verify(path, model)
+    assert report.passed and not report.detections.total
+    if name == "m.pb":
+        edit(path, lambda nodes: setattr(nodes["boxes"], "op", "Sqrt"))
+        (fault,) = verify(path, model).faults
+        assert "detections differ" in fault
+
+
+def test_anchors_with_many_digits_survive_storing(tmp_path):
+    model = seeded_model(RESIDUAL.replace("10,14", "10.123456789012,14.987654321098"))
+    assert verify(export_model(model, tmp_path / "m.weights").path, model).faults == []
+
+
+def test_a_region_without_its_softmax_fails():
+    text = RESIDUAL.replace("[yolo]", "[region]")
+    faults = verify(seeded_model(text), seeded_model(f"{text}softmax=1")).faults
+    assert "softmax False, and not True" in faults[0]
+
+
+def test_names_may_replace_cocos_by_default_but_never_reorder_them():
+    coco = seeded_model(RESIDUAL.replace("=6", "=85").replace("classes=1", "classes=80"))
+
+    def named(names):
+        return replace(coco, description=replace(coco.description, names=tuple(names)))
+
+    own = named(f"thing {n}" for n in range(80))
+    assert verify(own, coco).faults == []
+    assert verify(own, coco, names=COCO_NAMES).faults == ["the class names differ"]
+    assert verify(named(sorted(COCO_NAMES)), coco).faults == ["the class names differ"]
+
+
+def test_the_flags_do_not_complete_the_model(small_model, small_files, tmp_path):
+    other, cfg = write_darknet(small_model, tmp_path)
+    with pytest.raises(InputError, match="describe only --against, so convert"):
+        verify(other, small_files[0], cfg=cfg)
 
 
 def test_the_source_follows_the_files_size_and_two_networks_can_be_compared(small_model, tmp_path):
