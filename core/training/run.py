@@ -218,8 +218,10 @@ def resume_training(
         recipe = recipe.with_steps(steps)
     recipe = recipe.with_settings(checked_settings(dict(zip(ADJUSTABLE, values, strict=True))))
     _check_sharing(recipe, cluster, threads)
-    moved: dict[str, Any] = {"data": data, "val_data": val_data}
-    options = config.data._replace(**{name: str(path) for name, path in moved.items() if path})
+    options = config.data._replace(
+        data=str(data or config.data.data),
+        val_data=str(val_data) if val_data else config.data.val_data,
+    )
     config = config._replace(data=_absolute(options), recipe=recipe)
     with _claim(folder, cluster):
         start = folder.read_last()
