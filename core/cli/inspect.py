@@ -19,6 +19,7 @@ from . import inspect_data, options
 EXAMPLE = "yolov3 inspect yolov3.cfg --size 416 --layers"
 
 Facts = list[tuple[str, str]]
+_Tensor = tuple[str, str, str, Sequence[object], str]  # side, name, type, shape, values
 _NAMES_SHOWN = 1000
 _LINE_WIDTH = 88
 
@@ -64,7 +65,7 @@ def _detector_facts(description: Description) -> Facts:
     return [*facts, ("resize", description.resize), ("nms", last.nms_kind)]
 
 
-def _tensors(description: Description) -> list[tuple[str, str, str, Sequence[object], str]]:
+def _tensors(description: Description) -> Sequence[_Tensor]:
     network, most = description.network, description.max_detections
     height, width, channels = network.input_shape
     colours = f"{'grey' if channels == 1 else 'RGB'}, 0..1"
@@ -82,7 +83,7 @@ def _tensors(description: Description) -> list[tuple[str, str, str, Sequence[obj
         return [("in", BLOB_NAME, "float32", ("batch", channels, "height", "width"), sizes)] + [
             ("out", name, "float32", ("n", 5 + network.classes), row) for name in row_names(network)
         ]
-    inputs: list[tuple[str, str, str, Sequence[object], str]] = [
+    inputs: list[_Tensor] = [
         ("in", "images", "uint8", ("batch", "height", "width", 3), "RGB, 0..255, any size"),
         ("in", "score_threshold", "float32", (), f"0..1, optional ({description.score})"),
         ("in", "iou_threshold", "float32", (), f"0..1, optional ({description.iou})"),

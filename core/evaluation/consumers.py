@@ -147,7 +147,8 @@ class InOpenCV(Consumer):
         self._cv2, self._path = cv2, file.path
         bare = np.frombuffer(bare_network(file.path, self.description.network), np.uint8)
         with self._refusing():
-            self._whole, self._bare = map(cv2.dnn.readNetFromONNX, (str(file.path), bare))
+            self._whole = cv2.dnn.readNetFromONNX(str(file.path))
+            self._bare = cv2.dnn.readNetFromONNX(bare)
 
     @contextmanager
     def _refusing(self) -> Iterator[None]:

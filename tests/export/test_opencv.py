@@ -140,7 +140,9 @@ def survivors(old, class_ids, boxes):
     if len(old[0]) == 0 or len(boxes) == 0:
         return np.zeros(2, int)
     corners = np.hstack([old[2][:, :2], old[2][:, :2] + old[2][:, 2:]])[:, None]
-    in_place = (abs(corners - boxes) < 3).all(axis=2)  # it cuts four values to whole pixels
+    # OpenCV cuts to whole pixels, and slides a box that juts out left or up, where we clip it.
+    has_slid = np.concatenate([np.zeros_like(corners[..., :2], bool), corners[..., :2] == 0], 2)
+    in_place = ((abs(corners - boxes) < 3) | has_slid).all(axis=2)
     matches = np.stack([in_place | (iou(corners, boxes) > 0.5), in_place])
     return (matches & (old[0][:, None] == class_ids)).any(axis=2).sum(axis=1)
 
