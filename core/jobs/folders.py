@@ -51,6 +51,10 @@ class Folder(Output):
         if job.resume:
             self._require_same_settings({frames[0].settings for frames in self._earlier.values()})
         origins = {source: checksum(self._origin(source)) for source in job.sources}
+        for source, origin in origins.items():  # a namesake that came later never takes its name
+            stem = os.path.splitext(source.relative)[0]
+            if any(stored.origin == origin for stored in self._earlier.get(stem, ())):
+                self._owners[stem] = source.relative
         ours, takers = set(origins.values()), dict[str, Source]()
         for source in job.sources:
             place = self.place(source)

@@ -121,11 +121,10 @@ class Pipeline:
             self._on_error(done)
             return False
         frame, found, parts = done
-        if written := all(
-            self._attempt(frame.source, it, it.write, frame, part) for it, part in parts
-        ):
-            self._on_result(frame, found)
-        return written
+        if not all(self._attempt(frame.source, it, it.write, frame, part) for it, part in parts):
+            return False
+        self._on_result(frame, found)
+        return True
 
     def _attempt(
         self, source: Source, output: Output, step: Callable[..., None], *given: Any

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from core import InputError
+from core import InputError, read_dataset
 from tests.detect_support import (
     ALL_OUTPUTS,
     PHOTOS,
@@ -262,3 +262,14 @@ def test_a_folder_inside_an_output_may_be_a_source(detect):
     save_pictures(*PHOTOS[:2])
     detect("photos", "--output", "o/first")
     assert (detect("o/first", "--output", "o"), detect.seen) == (0, 2)
+
+
+def test_a_corrected_label_stays_with_its_picture_when_a_namesake_comes(detect):
+    save_pictures("p/x.png")
+    detect("p", "--labels", "p")
+    Path("p/x.txt").write_text("0 0.5 0.5 0.5 0.5\n")
+    save_pictures("p/x.jpg")
+    detect("p", "--labels", "p", "--resume")
+    assert detect.seen == 1 and set(contents("p")) == {"x.png", "x.txt", "x.jpg", "x.jpg.txt"}
+    (png,) = (image for image in read_dataset("p").images if str(image.path).endswith(".png"))
+    assert png.boxes.tolist() == [[20, 15, 60, 45]]
