@@ -16,7 +16,7 @@ from ...support.arrays import Floats
 # Where the polynomials are evaluated, beside infinity. These round less than 0, ±1, ±2.
 _POINTS = {2: (0, 1, -1), 3: (0, 1, -1, 2), 4: (0, 1, -1, 0.5, -2)}
 
-# Costs, in the time of one multiply-add of a direct convolution. docs/speed.md has their source.
+# Costs, in the time of one multiply-add of a direct convolution. Fitted to timed layers.
 _PER_WEIGHT = 13  # fetching it from memory
 _PER_VALUE = 35  # writing a transformed value and reading it back
 _PER_VALUE_PAST_CACHE = 70
