@@ -35,6 +35,8 @@ class _SlimOps:
             return slim.conv2d(x, layer.filters, layer.size, layer.stride, "VALID")
 
     def activate(self, op: str, x: tf.Tensor, **attributes: float) -> tf.Tensor:
+        if op == "Tanh":  # or TensorFlow fuses it, alone or in mish, into a kernel that it lacks
+            x = tf.ensure_shape(x, x.shape)
         operand = "x" if op in ("Sigmoid", "Tanh") else "features"
         return getattr(tf.raw_ops, op)(**{operand: x}, **attributes)
 

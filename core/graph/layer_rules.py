@@ -130,11 +130,13 @@ def _shortcut(ops: LayerOps, sources: Sequence[Map], layer: layers.Shortcut) -> 
         return total if shared == width else ops.join([total, ops.slice(x, shared, width - shared)])
 
     total = reduce(add, sources)
-    if layer.activation != "leaky":
-        return _ACTIVATIONS[layer.activation](ops.activate, total)
-    for slope in SLOPES_AFTER_A_SUM:
-        total = ops.activate("LeakyRelu", total, alpha=slope)
-    return total
+    if layer.activation == "leaky":
+        for slope in SLOPES_AFTER_A_SUM:
+            total = ops.activate("LeakyRelu", total, alpha=slope)
+        return total
+    if layer.activation == "mish":  # with no Tanh, which oneDNN would fuse here and then refuse
+        return total * (ops.activate("Sigmoid", ops.activate("Softplus", total) * 2) * 2 + -1)
+    return _ACTIVATIONS[layer.activation](ops.activate, total)
 
 
 def _apply(ops: LayerOps, inputs: Sequence[Map], layer: layers.Layer) -> Map:

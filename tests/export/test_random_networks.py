@@ -77,3 +77,18 @@ def test_all_agree(seed, tmp_path, monkeypatch):
             with Detector(written.path, runtime=runtime) as detector:
                 for ours, theirs in zip(detector.runtime.run(canvas[None]), expected, strict=True):
                     assert np.abs(ours[0] - theirs).max() < allowed, (name, runtime)
+
+
+@pytest.mark.parametrize("batch_norm", [0, 1])
+@pytest.mark.parametrize("after_a_sum", [False, True])
+def test_no_activation_is_fused_wrongly(tmp_path, batch_norm, after_a_sum):
+    """TensorFlow fuses each with what comes before it, and has lost slopes and lacked kernels."""
+    text = "[net]\nwidth=8\nheight=8\n[convolutional]\nfilters=4\nactivation=linear\n"
+    for activation in layers.ACTIVATIONS:
+        text += f"[convolutional]\nfilters=4\nbatch_normalize={batch_norm}\nactivation="
+        text += "linear\n[shortcut]\nfrom=-2\nactivation=" * after_a_sum + f"{activation}\n"
+    text += "[convolutional]\nfilters=6\nactivation=linear\n[yolo]\nanchors=5,5\nclasses=1"
+    model = seeded_model(text)
+    write_checkpoint(model, tmp_path / "m")
+    for path in (tmp_path / "m", export_model(model, tmp_path / "m.pb").path):
+        assert verify(path, model).faults == []
