@@ -58,15 +58,18 @@ TOLERANCES = {
 class HeadDifference:
     name: str
     largest: float = 0
-    typical: float = 0  # in the worst picture
+    typical: float = 0  # over all pictures, so that adding some does not make it grow
     peak: float = 0  # of the reference's values
+    pictures: int = 0
 
     def add(self, ours: Floats, theirs: Floats) -> None:
         self.largest = max(self.largest, _largest_difference(ours, theirs))
         self.peak = max(self.peak, float(np.abs(theirs).max()))
         ours, theirs = (values.clip(-_DECODED_RANGE, _DECODED_RANGE) for values in (ours, theirs))
         error = np.nan_to_num(np.sqrt(np.mean((ours - theirs) ** 2)), nan=math.inf)
-        self.typical = max(self.typical, float(error / max(theirs.std(), 1e-3)))
+        squares = self.pictures * self.typical**2 + float(error / max(theirs.std(), 1e-3)) ** 2
+        self.pictures += 1
+        self.typical = math.sqrt(squares / self.pictures)
 
 
 @dataclass

@@ -55,6 +55,7 @@ def test_every_reference_file_is_covered(shared):
     assert sorted(path.stem for path in (shared / "reference/layers").iterdir()) == LAYERS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stem", [*DETECTORS, *LAYERS])
 def test_numpy_gives_darknets_heads(reference, stem):
     model, inputs, expected, _ = reference(stem, "layers" if stem in LAYERS else "heads")
@@ -63,6 +64,7 @@ def test_numpy_gives_darknets_heads(reference, stem):
     assert_close([values[None] for values in heads], expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stem", LAYERS)
 def test_a_stock_session_and_the_detector_give_darknets_heads_and_rows(reference, stem):
     model, inputs, expected, stored = reference(stem, "layers")
@@ -83,6 +85,7 @@ def test_a_stock_session_and_the_detector_give_darknets_heads_and_rows(reference
     np.testing.assert_allclose(scores, best[:20], 1e-3)
 
 
+@pytest.mark.slow
 def test_numpy_gives_darknets_detections(shared):
     for (name, second_mask, resize), runs in reference_runs(shared).items():
         cfg = None if second_mask else shared / "models" / f"{name}.cfg"

@@ -12,6 +12,7 @@ from core import Detector, InputError, export_model, verify
 from core.cli import run_command
 from core.darknet.forward import feature_maps
 from core.darknet.stock import COCO_NAMES
+from core.evaluation.verification import HeadDifference
 from core.runtimes.tensorflow import _has_onednn
 from tests.helpers import HEAD_TOLERANCE, ROOT, cfg_text, picture, seeded_model, write_darknet
 
@@ -166,6 +167,13 @@ def test_reduced_precision_has_its_own_tolerance(small_model, tmp_path, name, pr
         pytest.skip("this processor has no bfloat16")
     assert written.verification.faults == []
     assert not verify(written.path, seeded_model(seed=1), tmp_path).passed
+
+
+def test_the_typical_difference_is_that_of_all_pictures_together():
+    head, values = HeadDifference("feature_map_1"), np.float32([-1, 1])  # a spread of 1
+    for error in (0.7, 0.1):
+        head.add(values + error, values)
+    assert (head.typical, head.largest) == pytest.approx((0.5, 0.7), rel=1e-5)
 
 
 def test_an_edited_graph_is_run_as_it_is_and_never_in_numpy(small_model, tmp_path):

@@ -61,6 +61,7 @@ def converted(small_files, tmp_path_factory):
     return folder / "v1.0"
 
 
+@pytest.mark.slow
 def test_the_three_documented_commands(shared, tmp_path):
     for line in (
         f"convert_weight.py --weights {shared}/models/yolov3-tiny.weights --output out/tiny",
@@ -155,6 +156,7 @@ def test_only_inference_is_left_and_every_convolution_is_fused(small_pb, small_m
     assert not {"BiasAdd", "LeakyRelu", "Conv2D"} & set(ran)
 
 
+@pytest.mark.slow
 def test_yolov3_restores_into_the_documented_class_and_old_ports_freeze(tmp_path):
     network = stock_network("yolov3").with_classes(2).with_size(Size(64, 32))
     weights, cfg = write_darknet(seeded_model(format_cfg(network)), tmp_path)

@@ -70,6 +70,7 @@ def test_every_reference_file_is_covered(shared):
     assert stems == {*DETECTORS, "darknet53-256x256"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stem", DETECTORS)
 def test_frozen_heads(reference, stem):
     network, weights, inputs, expected = reference(stem)
@@ -78,12 +79,14 @@ def test_frozen_heads(reference, stem):
         assert_close(session.run(outputs, {"inputs:0": inputs}), expected)
 
 
+@pytest.mark.slow
 def test_yolov3_through_the_documented_class(reference):
     _, weights, inputs, expected = reference("yolov3-416x416")
     forward = yolov3.yolov3(80, COCO_ANCHORS).forward
     assert_close(run_with_variables(forward, weights, inputs), expected)
 
 
+@pytest.mark.slow
 def test_yolov3_through_the_builder(reference):
     network, weights, inputs, expected = reference("yolov3-416x416")
 
@@ -94,6 +97,7 @@ def test_yolov3_through_the_builder(reference):
     assert_close(run_with_variables(build, weights, inputs), expected)
 
 
+@pytest.mark.slow
 def test_darknet53_classifier(reference):
     _, weights, inputs, (expected,) = reference("darknet53-256x256")
 
@@ -110,6 +114,7 @@ def test_stock_networks_are_darknets(shared, name):
     assert tuple((shared / "models" / "coco.names").read_text().splitlines()) == COCO_NAMES
 
 
+@pytest.mark.slow
 def test_all_96_detection_runs(shared):
     """Each through the Detector, and through the graph that needs nothing but TensorFlow."""
     checked = 0
