@@ -314,6 +314,7 @@ def test_a_cfg_can_ask_for_stretching():
     assert seeded_model(text).description.resize == "stretch"
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_old_checkpoint(converted, small_files, tmp_path):
     def limit_file_size():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

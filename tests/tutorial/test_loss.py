@@ -221,6 +221,7 @@ def test_a_head_whose_values_mean_something_else_is_refused():
         detection_loss(random_maps(1), heads, (WIDTH, HEIGHT), *padded([[]]), LossOptions())
 
 
+@pytest.mark.slow
 def test_overlap_loss_gradients_against_finite_differences():
     maps = random_maps(len(IMAGES))
     settings = {"box_loss": "diou", "lambda_loc": 2, "anchor_threshold": 0.5}

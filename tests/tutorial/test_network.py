@@ -39,6 +39,7 @@ def test_documented_signatures():
     assert common.slim is yolov3.slim is slim
 
 
+@pytest.mark.slow
 def test_scopes_shapes_and_reuse():
     model = yolov3.yolov3(20, COCO_ANCHORS)
     assert model.feature_maps == []
