@@ -30,7 +30,7 @@ from ..support.size import Size
 _RESULTS = ["boxes", "scores", "classes", "num_detections"]
 
 
-class Output(NamedTuple):
+class Outcome(NamedTuple):
     heads: list[Floats]
     found: Detections
 
@@ -57,10 +57,10 @@ class Consumer:
         network = self.description.network
         return network_input(pixels, network.size, self.description.resize, network.channels)
 
-    def run(self, pixels: Pixels, score: float, iou: float) -> Output:
+    def run(self, pixels: Pixels, score: float, iou: float) -> Outcome:
         canvas, placement = self.fit(pixels)
         heads = self.heads(canvas)
-        return Output(heads, find_objects(heads, self.description, placement, score, iou))
+        return Outcome(heads, find_objects(heads, self.description, placement, score, iou))
 
 
 class InNumPy(Consumer):
@@ -92,12 +92,12 @@ class WholeInRuntime(InRuntime):
     def _results(self, images: Pixels, score: float, iou: float) -> Mapping[str, Any]:
         raise NotImplementedError
 
-    def run(self, pixels: Pixels, score: float, iou: float) -> Output:
+    def run(self, pixels: Pixels, score: float, iou: float) -> Outcome:
         results = self._results(pixels[None], score, iou)
         boxes, scores, classes, count = (results[name][0] for name in _RESULTS)
         size = Size(*pixels.shape[1::-1])
         found = Detections(boxes, scores, classes, size, self.description.names)
-        return Output(self.heads(self.fit(pixels)[0]), found[:count])
+        return Outcome(self.heads(self.fit(pixels)[0]), found[:count])
 
 
 class WholeInOnnxRuntime(WholeInRuntime):
@@ -138,13 +138,12 @@ class WholeInLiteRT(WholeInRuntime):
 class InOpenCV(Consumer):
     """The detections come from the file's own rows, and the heads from its network alone."""
 
-    decodes_any_score = True
-
     def __init__(self, file: ModelFile) -> None:
         import cv2
 
         self.title, self.description = f"OpenCV {cv2.__version__}", _describe(file, NO_OPTIONS)
         self._cv2, self._path = cv2, file.path
+        self.decodes_any_score = self.description.score == 0  # lower scores come out as 0
         bare = np.frombuffer(bare_network(file.path, self.description.network), np.uint8)
         with self._refusing():
             self._whole = cv2.dnn.readNetFromONNX(str(file.path))
@@ -166,7 +165,7 @@ class InOpenCV(Consumer):
         names = [head.name for head in self.description.network.heads]
         return [values[0] for values in self._forward(self._bare, canvas[None], names)]
 
-    def run(self, pixels: Pixels, score: float, iou: float) -> Output:
+    def run(self, pixels: Pixels, score: float, iou: float) -> Outcome:
         (canvas, placement), network = self.fit(pixels), self.description.network
         blob = canvas.transpose(2, 0, 1)[None]
         rows = np.concatenate(self._forward(self._whole, blob, row_names(network)))
@@ -179,7 +178,7 @@ class InOpenCV(Consumer):
         found = Detections(
             placement.to_pixels(fractions), scores, classes.astype(np.int32), size, names
         )
-        return Output(self.heads(canvas), found[kept])
+        return Outcome(self.heads(canvas), found[kept])
 
 
 class InSession(Consumer):
@@ -218,7 +217,7 @@ class InSession(Consumer):
             values = self._fetch(list(tensors.values()), **{INPUT_NAME: self.fit(pixels)[0][None]})
             yield from zip(tensors, values, strict=True)
 
-    def run(self, pixels: Pixels, score: float, iou: float) -> Output:
+    def run(self, pixels: Pixels, score: float, iou: float) -> Outcome:
         if not self._is_whole:
             return super().run(pixels, score, iou)
         *heads, boxes, scores, classes = self._fetch(
@@ -228,7 +227,7 @@ class InSession(Consumer):
             iou_threshold=np.float32(iou),
         )
         size = Size(*pixels.shape[1::-1])
-        return Output(heads, Detections(boxes, scores, classes, size, self.description.names))
+        return Outcome(heads, Detections(boxes, scores, classes, size, self.description.names))
 
 
 def _describe(source: ModelFile | Model, options: ModelOptions) -> Description:

@@ -20,7 +20,7 @@ from ..support.errors import InputError
 from ..support.files import PathName
 from ..support.outputs import OutputGuard, check_folder
 from .copies import Copies, names_a_file
-from .folders import Crops, Labels
+from .folders import Crops, LabelFolder
 from .layouts import CSV, JSON_LINES
 from .pipeline import Pipeline, first_needed
 from .record import Job, Output, job_settings
@@ -99,7 +99,7 @@ def detect_files(
             pending = stack.enter_context(ThreadPoolExecutor(1)).submit(job_settings, *deciding)
             job = Job(found, pending, OutputGuard(inputs, overwrite), resume)
             outputs += [Copies(job, Path(output), font, draw_labels)] if output else []
-            outputs += [Labels(job, Path(labels))] if labels else []
+            outputs += [LabelFolder(job, Path(labels))] if labels else []
             outputs += [Crops(job, Path(crops))] if crops else []
             # These come last, so that a line in them means that the frame's files are there too.
             outputs += [ResultFile(job, Path(file), layout) for file, layout in files]

@@ -121,7 +121,7 @@ class Folder(Output):
             log.warning(f"%s: {kept}; --overwrite replaces them", self._path, self._kept)
 
 
-class Labels(Folder):
+class LabelFolder(Folder):
     def prepare(self, frame: Frame, pixels: Pixels, found: Detections) -> dict[str, bytes]:
         source, place = frame.source, self.place(frame.source)
         if not frame.timing and place == source.relative and os.path.splitext(place)[1]:

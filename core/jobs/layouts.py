@@ -42,14 +42,16 @@ def _csv_rows(frame: Frame, found: Detections) -> str:
     return rows.getvalue()
 
 
-class Layout(NamedTuple):
+class ResultFormat(NamedTuple):
     name: str
     title: str
     format: Callable[[Frame, Detections], str]
 
 
-JSON_LINES = Layout("JSON", "", _json_line)
-CSV = Layout("CSV", ",".join(_COLUMNS) + ",class_id,class_name,score,x0,y0,x1,y1\r\n", _csv_rows)
+JSON_LINES = ResultFormat("JSON", "", _json_line)
+CSV = ResultFormat(
+    "CSV", ",".join(_COLUMNS) + ",class_id,class_name,score,x0,y0,x1,y1\r\n", _csv_rows
+)
 
 
 def label_text(found: Detections) -> str:

@@ -18,7 +18,7 @@ from ..support.files import MEGABYTE
 from ..support.journal import journal_line, read_journal
 from ..support.locks import lock
 from ..support.outputs import staged_files
-from .layouts import Layout
+from .layouts import ResultFormat
 from .record import END, Job, Output, Stored, stored_frames
 from .sources import Frame, Kind, Source
 
@@ -36,7 +36,7 @@ def _line_checksums(text: bytes) -> list[int]:
 
 
 class ResultFile(Output):
-    def __init__(self, job: Job, path: Path, layout: Layout) -> None:
+    def __init__(self, job: Job, path: Path, layout: ResultFormat) -> None:
         path = Path(os.path.realpath(path)) if path.is_symlink() else path
         super().__init__(job, path, _record_of(path), {"format": layout.name})
         self._layout, self._changed, self._last = layout, set[str](), dict[str, Stored]()
