@@ -107,7 +107,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_setting(
         group, "learning_rate", "its peak (default: 0.002, less with few boxes or known classes)"
     )
-    _add_setting(group, "warmup", "steps up to that peak (default: a twentieth)")
+    _add_setting(
+        group,
+        "warmup",
+        "steps up to that peak (default: a twentieth; at least 50 with known classes)",
+    )
     _add_setting(group, "momentum", "of the gradients")
     _add_setting(group, "weight_decay", "of the kernels (default: 0.5, less in long runs)")
     _add_setting(group, "ema", "what the weights' average keeps at each step; 0 turns it off")

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 _BOXES_FOR_FULL_RATE = 100
 _SHARE_WITH_KEPT_HEADS = 0.05
+_WARMUP_WITH_KEPT_HEADS = 50
 _SAVES = 8
 _MOST_STEPS_UNSAVED = 1000
 
@@ -75,7 +76,8 @@ def complete_recipe(start: StartingModel, dataset: Dataset, settings: Mapping[st
         "learning_rate": round(Recipe.learning_rate * _rate_share(start, dataset, per_step), 5),
         # A long run has more steps to decay in, and more data to need it less.
         "weight_decay": Recipe.weight_decay * min(Recipe.steps / steps, 1),
-        "warmup": min(steps // 20, 500),
+        # Adam's first steps move every weight by the full rate, which undoes a trained head.
+        "warmup": max(min(steps // 20, 500), _WARMUP_WITH_KEPT_HEADS if start.keeps_heads else 0),
         "freeze_batch_norm": start.knows_every_class,
         "save_every": min(max(math.ceil(steps / _SAVES), 50), _MOST_STEPS_UNSAVED),
     }

@@ -114,6 +114,7 @@ def test_a_run_that_does_harm_ends_as_it_began(tmp_path, caplog, flags):
     write_sample_data(tmp_path / "data", 8, 8, seed=5)
     run = tmp_path / "run"
     flags += ("--steps", 3, "--batch", 2, "--learning-rate", 0.02, "--frozen", "backbone")
+    flags += ("--warmup", 0)
     command("train", "--data", tmp_path / "data", "--weights", WEIGHTS, "--output", run, *flags)
     assert_equal_weights(run, WEIGHTS)
     assert not np.array_equal(arrays(run / "last")[-1], arrays(WEIGHTS)[-1])

@@ -69,7 +69,8 @@ def test_it_learns_from_scratch_and_scores_the_same_frozen_in_a_new_process(
     process = yolov3("eval", "--model", tmp_path / "shapes.pb", "--data", one_class, "--json", "-")
     ap50 = json.loads(process.stdout)["voc_ap50"]
     assert ap50 > 0.6
-    assert ap50 == pytest.approx(float(log_of(learnt)[-1]["ap50"]), abs=0.01)
+    (best,) = (row for row in log_of(learnt) if (learnt / f"best-{row['step']}.index").exists())
+    assert ap50 == pytest.approx(float(best["ap50"]), abs=0.01)
     assert load_model(locate(learnt)).description.names == ("形状",)
     for picture in ("curves.png", "batch.png"):
         with Image.open(learnt / picture) as opened:
