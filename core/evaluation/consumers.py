@@ -151,10 +151,14 @@ class InOpenCV(Consumer):
 
     @contextmanager
     def _refusing(self) -> Iterator[None]:
+        logging = self._cv2.utils.logging  # which would print each error before it is raised
+        level = logging.setLogLevel(logging.LOG_LEVEL_SILENT)
         try:
             yield
         except self._cv2.error:
             raise CannotRun(f"{self.title} cannot run this file", self._path) from None
+        finally:
+            logging.setLogLevel(level)
 
     def _forward(self, net: Any, batch: Floats, names: list[str]) -> list[Floats]:
         with self._refusing():

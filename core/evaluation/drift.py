@@ -1,5 +1,6 @@
 """How far one model's detections lie from another's, with no labels needed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -52,16 +53,27 @@ class Drift:
     def total(self) -> int:
         return self.kept + self.moved + self.lost + self.new
 
-    def add(self, before: Detections, after: Detections, threshold: float, pixel: float) -> None:
+    def add(
+        self,
+        before: Detections,
+        after: Detections,
+        threshold: float,
+        pixel: float,
+        no_room: Sequence[float] = (0, 0),
+    ) -> None:
         """Count one picture, in which a network pixel is `pixel` wide.
 
         Both sides should reach below the threshold, so that a detection that slips under it counts
-        as moved and not as lost.
+        as moved and not as lost. A side's rows up to its score in `no_room` need no partner, since
+        the other's list was full.
         """
         before, after = before[: 2 * _MOST_DETECTIONS], after[: 2 * _MOST_DETECTIONS]
         for side in (before, after):
             threshold = max([threshold, *side.scores[_MOST_DETECTIONS:][:1].tolist()])
-        missing, extra = (side.scores > threshold + self.tolerance for side in (before, after))
+        missing, extra = (
+            side.scores > max(threshold, score) + self.tolerance
+            for side, score in zip((before, after), no_room, strict=True)
+        )
         for old, new, overlap in _pairs(before, after, pixel, self.tolerance):
             if max(before.scores[old], after.scores[new]) > threshold:
                 change = abs(float(after.scores[new] - before.scores[old]))

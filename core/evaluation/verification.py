@@ -231,13 +231,12 @@ def compare(
         pixel = max(np.divide(found.image_size, ours.network.size))
         # A full list says nothing of what scores below its last row.
         lists = ((found, ours.max_detections), (expected.found, theirs.max_detections))
-        lasts = [float(rows.scores[-1]) for rows, most in lists if len(rows) == most]
-        threshold = max([report.threshold, *lasts])
-        report.detections.add(expected.found, found, threshold, pixel)
+        lasts = [float(rows.scores[-1]) if len(rows) == most else 0 for rows, most in lists]
+        report.detections.add(expected.found, found, report.threshold, pixel, lasts)
         if judged is not report.detections:
             placement = reference.fit(pixels)[1]
             decoded = find_objects(actual.heads, theirs, placement, _SEARCH_SCORE, ours.iou)
-            judged.add(decoded, found, threshold, pixel)
+            judged.add(decoded, found, report.threshold, pixel, lasts)
         for head, *values in zip(heads, actual.heads, expected.heads, strict=False):
             head.add(*values)
         if worst is None and any(head.largest > _allowed(tolerance, head.peak) for head in heads):

@@ -11,6 +11,7 @@ from PIL import Image
 from core import Detector, InputError, export_model, verify
 from core.cli import run_command
 from core.darknet.layers import NMS_KINDS
+from core.evaluation.consumers import WholeInLiteRT
 from tests.exports import assert_same_records
 from tests.helpers import cfg_text, picture, seeded_model
 
@@ -135,6 +136,23 @@ def test_verify_runs_the_whole_file(files, small_model, tmp_path):
     model.graph.node.append(onnx.helper.make_node("Sqrt", ["right"], ["scores"]))
     onnx.save(model, tmp_path / "m.onnx")
     assert "detections differ" in verify(tmp_path / "m.onnx", small_model).faults[0]
+
+
+def test_verify_checks_every_row_of_a_full_list(small_model, tmp_path, monkeypatch):
+    path = export_model(
+        small_model, tmp_path / "m.tflite", kind="detections", max_detections=1
+    ).path
+    report = verify(path, small_model, [picture(96, 64, seed) for seed in range(4)])
+    assert (report.passed, report.detections.kept, report.detections.total) == (True, 4, 4)
+    right = WholeInLiteRT._results
+    for name, fault in (("boxes", 200), ("scores", 0.2)):
+
+        def wrong(*arguments, name=name, fault=fault):
+            results = right(*arguments)
+            return {**results, name: results[name] + fault}
+
+        monkeypatch.setattr(WholeInLiteRT, "_results", wrong)
+        assert "detections differ" in verify(path, small_model).faults[0]
 
 
 def test_a_file_that_has_lost_its_feature_maps_is_refused(files, tmp_path):
