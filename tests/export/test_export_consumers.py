@@ -43,7 +43,7 @@ def case(request, tmp_path_factory):
     with Detector(model, tune=False) as detector:
         maps = detector.runtime.run(batch)
     return (
-        lambda name, *words: str(export(weights, folder / name, "--cfg", cfg, *words)),
+        cache(lambda name, *words: str(export(weights, folder / name, "--cfg", cfg, *words))),
         batch,
         maps,
     )

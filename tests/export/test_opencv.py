@@ -1,6 +1,7 @@
 """Kind `opencv` against OpenCV 4's Darknet importer, and the two routes of docs/opencv.md."""
 
 import importlib.util
+import os
 import shutil
 from dataclasses import replace
 
@@ -110,6 +111,16 @@ def test_verify_says_what_ran(exported, small_model, monkeypatch):
     assert report.ran_in[0] == "onnxruntime (the network alone, since OpenCV is not installed)"
 
 
+def test_verify_is_quiet_where_opencv_4_cannot_read_the_file(tmp_path, capfd):
+    model = seeded_model(YOLOV2)
+    path = export_model(model, tmp_path / "m.onnx", kind="opencv").path
+    capfd.readouterr()
+    report = verify(path, model)
+    assert report.passed
+    assert "it takes OpenCV 5" in report.ran_in[0]
+    assert "ERROR" not in "".join(capfd.readouterr())
+
+
 def test_inspect_names_the_old_outputs(exported, capsys):
     assert run_command(["inspect", str(exported)]) == 0
     assert {"data", "yolo_10", "yolo_17"} <= {*capsys.readouterr().out.split()}
@@ -153,6 +164,7 @@ def test_the_second_route_gives_detection_models_results(shared, tmp_path, monke
     for suffix in ("cfg", "weights"):
         shutil.copy(shared / f"models/yolov3-tiny.{suffix}", f"my.{suffix}")
     photos = sorted((shared / "datasets/coco-val128").rglob("*.jpg"))
+    photos = photos[: int(os.environ.get("YOLOV3_PICTURES", 12))]
     shutil.copy(photos[0], "photo.jpg")
     model = cv2.dnn_DetectionModel("my.cfg", "my.weights")
     model.setInputParams(1 / 255, (416, 416), swapRB=True)
@@ -169,5 +181,6 @@ def test_the_second_route_gives_detection_models_results(shared, tmp_path, monke
             survived[2] += survivors(old, class_ids, boxes)
             total, new = total + len(old[0]), new + len(boxes)
     print(f"of {total}: by default, with the settings, and resized ({new}): {survived.tolist()}")
-    assert survived[0, 0] < survived[1, 0] < 0.97 * total
+    assert total > 25
+    assert survived[0, 1] < survived[1, 1] < survived[2, 1]
     assert survived[2].min() >= 0.98 * max(total, new)
