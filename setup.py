@@ -18,11 +18,10 @@ EXTRAS = {
     "keras": ["h5py>=3.11"],
     "litert": ["ai-edge-litert>=2.1.2"],
     "onnx": ["tf2onnx>=1.17", "onnxruntime>=1.20"],
+    "onnxruntime": ["onnxruntime>=1.20"],  # runs .onnx files, and cannot write them
     "openvino": ["openvino>=2026.0"],
 }
 EXTRAS["all"] = sorted({package for packages in EXTRAS.values() for package in packages})
-# What runs exported files. Writing them takes TensorFlow.
-EXTRAS["run"] = ["onnxruntime>=1.20", *EXTRAS["litert"]]
 # Not in "all": NVIDIA's libraries take gigabytes.
 EXTRAS["gpu"] = ['tensorflow[and-cuda]>=2.19; sys_platform == "linux"']
 # OpenCV 4 and pycocotools are the tests' independent references.

@@ -62,7 +62,12 @@ RUNTIMES = {
             tunes_from=_LONG_JOB,
         ),
         RuntimeKind(
-            "onnxruntime", (ONNX,), {"float32": 500}, 0.05, 8e-9, package=("onnx", "onnxruntime")
+            "onnxruntime",
+            (ONNX,),
+            {"float32": 500},
+            0.05,
+            8e-9,
+            package=("onnxruntime", "onnxruntime"),
         ),
         RuntimeKind(
             "litert",

@@ -96,10 +96,13 @@ def test_a_refusal_is_one_line(finished, tmp_path):
     assert_refused(process, "cannot be converted", "start from")
 
 
-@pytest.mark.parametrize(("name", "extra"), [("m.tflite", "litert"), ("m.onnx", "onnx")])
-def test_a_missing_extra_gives_its_command(small_pb, finished, tmp_path, monkeypatch, name, extra):
+@pytest.mark.parametrize(
+    ("name", "extras"), [("m.tflite", ["litert", "litert"]), ("m.onnx", ["onnx", "onnxruntime"])]
+)
+def test_a_missing_extra_gives_its_command(small_pb, finished, tmp_path, monkeypatch, name, extras):
     monkeypatch.setattr(importlib.util, "find_spec", {"tensorflow": True}.get)
-    for attempt in (lambda: export(small_pb, tmp_path / name), lambda: Detector(finished[name])):
+    attempts = (lambda: export(small_pb, tmp_path / name), lambda: Detector(finished[name]))
+    for attempt, extra in zip(attempts, extras, strict=True):
         with pytest.raises(InputError, match=rf"pip install.*\[{extra}\]"):
             attempt()
 
