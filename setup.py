@@ -27,7 +27,7 @@ EXTRAS["gpu"] = ['tensorflow[and-cuda]>=2.19; sys_platform == "linux"']
 # OpenCV 4 and pycocotools are the tests' independent references.
 EXTRAS["test"] = [
     *EXTRAS["all"],
-    "pytest>=8",
+    *("pytest>=8", "pytest-xdist>=3.6"),
     "opencv-python-headless>=4.12,<5",
     "pycocotools>=2.0.8",
     *("supervision>=0.34", "flask>=3", "waitress>=3"),  # for docs/recipes.md
