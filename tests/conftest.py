@@ -1,13 +1,12 @@
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
-from core.support.processor import prefer_onednn
 from tests.helpers import SHARED, freeze, seeded_model, write_darknet
 
-prefer_onednn()  # as the commands do, before any test imports TensorFlow
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports its use unless told not to
 
 
@@ -18,6 +17,13 @@ def _no_downloads(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(empty))
         patch.setenv("YOLOV3_MIRRORS", empty.as_uri())
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _own_environment():
+    """A command that runs in this process sets variables that no later process may inherit."""
+    with mock.patch.dict(os.environ):
         yield
 
 

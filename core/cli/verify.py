@@ -6,8 +6,10 @@ import numpy as np
 
 from ..evaluation.pictures import picture_files
 from ..evaluation.verification import Verification, verify
+from ..models.formats import FROZEN
 from ..models.loading import find_model, model_files
 from ..models.model import ModelOptions
+from ..support.processor import prefer_onednn
 from ..support.tables import format_table
 from . import options
 
@@ -62,6 +64,8 @@ def run(arguments: argparse.Namespace) -> int:
     given, pictures = options.model_keywords(arguments), picture_files(arguments.pictures)
     inputs = [*model_files(model), *model_files(against, ModelOptions(**given))]
     options.check_json(arguments, [*inputs, *arguments.pictures, *map(str, pictures)])
+    if getattr(model, "format", None) in FROZEN:
+        prefer_onednn()  # as on most servers. Its fusions are the likeliest to go wrong
     report = verify(model, against, pictures, **given)
     options.print_results(arguments, report.to_dict(), format_report(report))
     return 0 if report.passed else DIFFERS

@@ -23,7 +23,6 @@ from ..models.loading import ModelSource, describe_model, find_model
 from ..models.model import ModelKeywords, ModelOptions
 from ..support.arrays import Floats
 from ..support.errors import InputError
-from ..support.processor import prefer_onednn
 from ..support.progress import progress
 from ..support.versions import FORMAT_VERSION
 from .consumers import Consumer, as_consumer_would, as_reference
@@ -272,7 +271,6 @@ def verify(
 
     `pictures` are files, folders, lists or arrays; with none, a seeded one is used.
     """
-    prefer_onednn()  # as on most servers. Its fusions are the likeliest to go wrong
     own, source, files = find_model(model), find_model(against), picture_files(pictures)
     given, theirs = ModelOptions(**options), describe_model(source, **options)
     try:

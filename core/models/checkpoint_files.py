@@ -8,7 +8,6 @@ from ..darknet.stock import stock_name
 from ..darknet.text import refuse_stand_in
 from ..support.errors import InputError, require_tensorflow
 from ..support.files import MEGABYTE, file_checksum, read_text
-from ..support.processor import prefer_onednn
 from .description import Description
 from .formats import SIDECAR_SUFFIX, ModelFile
 from .model import Model, ModelOptions
@@ -116,7 +115,6 @@ def describe(file: ModelFile, options: ModelOptions) -> Description:
 def load(file: ModelFile, options: ModelOptions) -> Model:
     description = _stored_description(file, options)
     require_tensorflow(f"{file.path}: reading a checkpoint")
-    prefer_onednn()  # for whatever goes on to run the model
     from .checkpoint_reader import read_checkpoint
 
     return read_checkpoint(file.path, description, options)

@@ -15,7 +15,7 @@ from ..models.formats import CHECKPOINT, FORMATS, ONNX, TFLITE, Format, ModelFil
 from ..models.model import Model, ModelOptions
 from ..support.errors import CannotRun, InputError, is_installed, require_extra, require_tensorflow
 from ..support.parallel import usable_cores
-from ..support.processor import IS_X86, prefer_onednn
+from ..support.processor import IS_X86
 from .any_size import load_for_any_size
 from .base import Request, Runtime
 
@@ -120,7 +120,6 @@ def _tensorflow_has_gpu() -> bool:
     has_sign = any(map(os.path.exists, _GPU_DEVICES)) or is_installed("tensorflow-plugins")
     if not has_sign or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return False
-    prefer_onednn()
     from ..graph.devices import has_gpu
 
     return has_gpu()
@@ -185,8 +184,6 @@ def open_runtime(
         refuse_forked(kind.name)
         # The rewrites lean on oneDNN's x86 kernels, and have been measured on no others.
         tunes = tune and IS_X86 and description.is_plain and count >= kind.tunes_from
-        if tunes and kind.name == "tensorflow":
-            prefer_onednn()
         load, request = (
             import_module(f".{kind.name}", __package__).load,
             request._replace(tune=tunes),

@@ -7,6 +7,10 @@ IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
 def prefer_onednn() -> None:
-    """TensorFlow turns it on by itself only for recent processors. Call this before its import."""
+    """Call this before TensorFlow's import, which turns it on only for recent processors.
+
+    Only a process that runs nothing but frozen graphs may. On older processors, oneDNN can be
+    hundreds of times slower with kernels that are variables.
+    """
     if IS_X86:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")

@@ -1,6 +1,7 @@
 """`yolov3 verify` passes what is right, and says where the rest goes wrong."""
 
 import json
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -13,8 +14,16 @@ from core.cli import run_command
 from core.darknet.forward import feature_maps
 from core.darknet.stock import COCO_NAMES
 from core.evaluation.verification import HeadDifference
-from core.runtimes.tensorflow import _has_onednn
-from tests.helpers import HEAD_TOLERANCE, ROOT, cfg_text, picture, seeded_model, write_darknet
+from core.support.processor import IS_X86
+from tests.helpers import (
+    HEAD_TOLERANCE,
+    ROOT,
+    cfg_text,
+    picture,
+    seeded_model,
+    write_darknet,
+    yolov3,
+)
 
 RESIDUAL = """
 [net]\nwidth=32\nheight=32
@@ -50,12 +59,13 @@ def released_residual(tmp_path):
     return edit(export_model(seeded_model(RESIDUAL), tmp_path / "old.pb").path, one_leaky)
 
 
-def test_a_released_residual_graph_fails_and_names_the_shortcut(released_residual):
-    if not _has_onednn(None):
-        pytest.skip("only oneDNN loses the slope")
-    report = verify(released_residual, seeded_model(RESIDUAL))
-    assert not report.passed
-    assert "2 ([shortcut], line" in report.faults[1]
+@pytest.mark.slow
+@pytest.mark.skipif(not IS_X86 or sys.platform == "darwin", reason="only oneDNN loses the slope")
+def test_a_released_residual_graph_fails_and_names_the_shortcut(released_residual, tmp_path):
+    weights, cfg = write_darknet(seeded_model(RESIDUAL), tmp_path)
+    done = yolov3("verify", "--model", released_residual, "--against", weights, "--cfg", cfg)
+    assert done.returncode == 1, done.stderr
+    assert "2 ([shortcut], line" in done.stdout
 
 
 @pytest.mark.parametrize("tune", [False, True])
