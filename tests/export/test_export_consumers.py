@@ -215,6 +215,7 @@ def trained(shared, tmp_path_factory):
 
 @pytest.mark.parametrize("file", ["m.pb", "saved", "m.tflite", "m.onnx", "m.weights"])
 @pytest.mark.parametrize(("name", "mask"), [("yolov3-tiny", (1, 2, 3)), ("yolo-fastest-1.1", ())])
+@pytest.mark.slow
 def test_darknets_detections(shared, trained, name, mask, file):
     runs = reference_runs(shared)[name, mask, "letterbox" if mask else "stretch"]
     assert runs
@@ -225,6 +226,7 @@ def test_darknets_detections(shared, trained, name, mask, file):
 
 
 @pytest.mark.parametrize("file", ["saved", "m.tflite", "m.onnx"])
+@pytest.mark.slow
 def test_darknets_heads_from_a_tuned_export(shared, darknet_seeded, tmp_path, file):
     words = ["--cfg", shared / "models/yolov3-tiny.cfg", "--size", "224x160", "--tuned"]
     expected = np.load(shared / "reference/heads/yolov3-tiny-224x160.npz")
@@ -234,6 +236,7 @@ def test_darknets_heads_from_a_tuned_export(shared, darknet_seeded, tmp_path, fi
         assert_close(detector.runtime.run(batch), [expected[key] for key in sorted(expected)])
 
 
+@pytest.mark.slow
 def test_in_debians_darknet(shared, trained, tmp_path):
     if not shutil.which("darknet"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("darknet is not installed")

@@ -109,6 +109,7 @@ def test_full_keras_with_numbers_that_pass_100(keras, tmp_path):
         path.unlink()
 
 
+@pytest.mark.slow
 def test_the_trainers_model_and_a_stated_epsilon(keras, tmp_path, caplog):
     body = keras_model(keras, tiny_network, 2, epsilon=3e-3)
     loss = keras.layers.Lambda(lambda heads: heads[0], name="yolo_loss")(body.outputs)
@@ -285,6 +286,7 @@ def test_other_files_are_refused(keras, copy, monkeypatch):
     assert "other activations" in refusal(copy)
 
 
+@pytest.mark.slow
 def test_mystic_tiny_with_training_state(tmp_path, caplog):
     def train():
         loss = tf.add_n([tf.reduce_sum(each) for each in tf.trainable_variables()[:3]])
