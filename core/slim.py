@@ -88,7 +88,13 @@ def _finish(outputs: tf.Tensor, activation_fn: Hook, collections: Any) -> tf.Ten
 
 
 def _convolve(
-    inputs: tf.Tensor, weights: tf.Tensor, stride: Pair, padding: str, rate: Pair, groups: int
+    inputs: tf.Tensor,
+    weights: tf.Tensor,
+    stride: Pair,
+    padding: str,
+    rate: Pair,
+    groups: int,
+    space_to_batch: bool,
 ) -> tf.Tensor:
     strides = [1, *_pair(stride), 1]
     rows, columns, inputs_per_group, filters = weights.shape.as_list()
@@ -98,6 +104,8 @@ def _convolve(
     convolve = functools.partial(
         tf.nn.conv2d, strides=strides, padding=padding, dilations=[1, *_pair(rate), 1]
     )
+    if space_to_batch and max(_pair(rate)) > 1:
+        convolve = functools.partial(tf.nn.convolution, padding=padding, dilation_rate=_pair(rate))
     if groups == 1:
         return convolve(inputs, weights)
     # TensorFlow's own grouped convolution has no gradient on a CPU, and few engines import it.
@@ -129,11 +137,13 @@ def conv2d(
     *,
     groups: int = 1,
     same_fn: Hook = None,
+    space_to_batch: bool = False,
 ) -> tf.Tensor:
     """Convolution, then the normaliser or else a bias, then the activation.
 
-    `groups` and `same_fn` are our additions. `same_fn(inputs, weights)` stands in for a plain
-    convolution of stride 1 with SAME padding. Variables are float32 whatever the inputs' type.
+    The last three options are our additions. `same_fn(inputs, weights)` stands in for a plain
+    convolution of stride 1 with SAME padding. `space_to_batch` dilates, at stride 1, in a way
+    that has gradients on every CPU. Variables are float32 whatever the inputs' type.
     """
     _require_nhwc_graph(data_format)
     with tf.variable_scope(scope, "Conv", [inputs], reuse=reuse):
@@ -149,7 +159,7 @@ def conv2d(
         if same_fn and padding == "SAME" and {*_pair(stride), *_pair(rate), groups} == {1}:
             outputs = same_fn(inputs, weights)
         else:
-            outputs = _convolve(inputs, weights, stride, padding, rate, groups)
+            outputs = _convolve(inputs, weights, stride, padding, rate, groups, space_to_batch)
         if normalizer_fn is not None:
             outputs = normalizer_fn(outputs, **(normalizer_params or {}))
         elif biases_initializer is not None:

@@ -78,7 +78,7 @@ class TrainingSession:
             self._slots = [*self._optimiser.state, *self._average.state]
         graph.finalize()  # so the graph cannot grow from step to step
         with self._explained():
-            self._session = strategy.open_session(graph, network)
+            self._session = strategy.open_session(graph)
             assign_weights(self._session, self._names, model.weights)
             if recipe.ema and not state:
                 averages = [[prefix + name for name in names] for names in self._names]
@@ -126,10 +126,11 @@ class TrainingSession:
         convolutions = list(zip(network.convolutions, self._names, strict=True))
         frozen = {n for conv, names in convolutions if conv.position < recipe.freeze for n in names}
         is_plain_cpu = recipe.precision == "float32" and not has_gpu()
+        same_fn = quickest_convolution if is_plain_cpu else None
         fixed = {n for names in self._names for n in names} if recipe.freeze_batch_norm else frozen
         with (
             slim.arg_scope([slim.batch_norm], frozen=fixed),
-            slim.arg_scope([slim.conv2d], same_fn=quickest_convolution if is_plain_cpu else None),
+            slim.arg_scope([slim.conv2d], same_fn=same_fn, space_to_batch=True),
         ):
             feature_maps = build_network(network, tf.cast(inputs, recipe.precision), True)
         heads, size = [head.layer for head in network.heads], tf.shape(pixels)[2:0:-1]

@@ -8,7 +8,6 @@ from typing import TypeVar
 
 import tensorflow.compat.v1 as tf
 
-from ..darknet.network import Network
 from ..graph.devices import session_config
 from ..support.errors import InputError
 from ..support.parallel import usable_cores
@@ -50,11 +49,7 @@ class Strategy:
             ) from None
         self._target = self._server.target
 
-    def open_session(self, graph: tf.Graph, network: Network) -> tf.Session:
-        if any(conv.layer.activation == "mish" for conv in network.convolutions):
-            # TensorFlow would fuse mish with batch norm into an operation that it does not have.
-            rewrites = self._config.graph_options.rewrite_options
-            rewrites.remapping = rewrites.OFF
+    def open_session(self, graph: tf.Graph) -> tf.Session:
         return tf.Session(self._target, graph, self._config)
 
     def wait_for(self, call: Callable[[], Result]) -> Result:

@@ -17,7 +17,7 @@ from tests.helpers import ROOT, seeded_model
 
 
 def residual(normalise):
-    """Linear convolutions that are added to a shortcut and then activated, as in ResNet."""
+    """ResNet's blocks, then whatever else TensorFlow has lacked a kernel for."""
 
     def conv(activation, stride=1):
         keys = f"batch_normalize={normalise}\nfilters=16\nsize=3\nstride={stride}\npad=1"
@@ -27,6 +27,7 @@ def residual(normalise):
         f"{conv('leaky')}{conv('linear')}[shortcut]\nfrom=-3\nactivation={activation}\n"
         for activation in ("leaky", "relu", "leaky")
     ]
+    blocks += [conv("mish"), conv("tanh"), f"{conv('mish')}dilation=2\n"]
     head = "[convolutional]\nfilters=18\nactivation=linear\n[yolo]\nanchors=8,8,20,20\nclasses=4\n"
     return f"[net]\nwidth=32\nheight=32\n{conv('leaky', 2)}{''.join(blocks)}{head}"
 
@@ -46,7 +47,7 @@ def compare(data):
     images = read_dataset(data, "val").images
     for normalise, settings in (
         (0, {"freeze": 4}),
-        (1, {"freeze": 4, "freeze_batch_norm": True}),
+        (1, {"freeze": 11, "freeze_batch_norm": True}),
         (1, {}),
     ):
         model = seeded_model(residual(normalise))
