@@ -53,7 +53,7 @@ def read_record(run: Path) -> PictureRecord | None:
 
 def run_of(model: PathName) -> Path | None:
     """The run that a model belongs to, be it named by its folder, by `last` or by a checkpoint."""
-    folder = Path(model)
+    folder = Path(os.path.realpath(model))
     if not folder.is_dir():
         if not re.match(r"(best|step)-\d", folder.name):
             return None

@@ -83,6 +83,8 @@ def class_names(
     if dataset.names is not None:
         rows = map_classes(dataset.names, model_names)
         is_same = len(rows) == len(model_names) and set(rows) == set(range(len(rows)))
+        if is_trained and is_same and not is_named and not dataset.numbered:
+            match_classes(dataset, model_names)  # refuses, as in eval, if their order is a guess
         return model_names if is_same and is_named else dataset.names
     if dataset.classes > _MOST_UNNAMED_CLASSES:
         raise InputError(
@@ -137,6 +139,18 @@ def _without_copies(validation: Dataset, trained: frozenset[str]) -> tuple[Datas
     return validation.subset(is_new), [value for value in values if value not in trained]
 
 
+def _check_one_numbering(
+    validation: Dataset, own_names: tuple[str, ...], names: tuple[str, ...]
+) -> None:
+    if map_classes(own_names, names) != list(range(len(own_names))):
+        raise InputError(
+            f"does not name its classes, so their numbers may be the training data's "
+            f"({list_some(own_names)}) or the model's ({list_some(names)}); put a classes.txt "
+            "beside its labels",
+            validation.source,
+        )
+
+
 def _part(dataset: Dataset, held: set[int]) -> tuple[Dataset, Dataset | None]:
     is_held = np.isin(np.arange(len(dataset)), list(held))
     if not _has_boxes(validation := dataset.subset(is_held)):
@@ -148,8 +162,11 @@ def split_data(
     options: DataOptions, dataset: Dataset, names: tuple[str, ...], before: Sides
 ) -> TrainingData:
     """No picture that is in the training part, or was trained on `before`, is validated on."""
+    own_names = dataset.names
     dataset, values = match_classes(dataset, names), picture_fingerprints(dataset)
     if (validation := _read_validation(options, dataset)) is not None:
+        if validation.names is None and own_names:
+            _check_one_numbering(validation, own_names, names)
         everything = before.trained.union(values)
         validation, held_values = _without_copies(match_classes(validation, names), everything)
         if _has_boxes(validation):

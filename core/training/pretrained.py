@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +15,10 @@ from ..darknet.weights import ConvWeights
 from ..evaluation.held_out import run_of
 from ..models.darknet_files import UnknownAnchors, complete_options, trained_resize
 from ..models.description import Description, require_detector
-from ..models.formats import FROZEN, WEIGHTS
+from ..models.formats import CHECKPOINT, FROZEN, WEIGHTS, ModelFile
 from ..models.loading import load_model
 from ..models.locate import locate
-from ..models.model import ModelOptions, describe_network
+from ..models.model import NO_OPTIONS, Model, ModelOptions, describe_network
 from ..support.errors import InputError
 from ..support.files import PathName
 
@@ -34,6 +35,7 @@ class Pretrained(NamedTuple):
     convolutions: Sequence[Convolution] = ()  # of the weights, which may be another network's
     weights: Sequence[ConvWeights] = ()
     knows_anchors: bool = True  # False where stock ones stand in for those of its training
+    has_new_anchors: bool = False  # the cfg's are known not to be those of its training
 
     @property
     def is_detector(self) -> bool:
@@ -45,6 +47,13 @@ class Pretrained(NamedTuple):
 def _network_named(cfg: PathName) -> Network:
     is_stock = str(cfg).lower() in STOCK_MODELS and not Path(cfg).is_file()
     return stock_network(str(cfg).lower()) if is_stock else read_cfg(cfg)
+
+
+def load_for_training(file: ModelFile, options: ModelOptions = NO_OPTIONS) -> Model:
+    if file.format is CHECKPOINT:
+        # Loading one would else turn oneDNN on, and a resumed run differ from an unbroken one.
+        import_module("tensorflow")
+    return load_model(file, options)
 
 
 def _read(weights: PathName | None, options: ModelOptions) -> Pretrained:
@@ -60,10 +69,10 @@ def _read(weights: PathName | None, options: ModelOptions) -> Pretrained:
         raise InputError(_FOLDED, weights)
     if file.format is not WEIGHTS:
         try:
-            model, knows_anchors = load_model(file, ModelOptions(cfg=options.cfg)), True
+            model, knows_anchors = load_for_training(file, ModelOptions(cfg=options.cfg)), True
         except UnknownAnchors as unknown:
             stock = ModelOptions(anchors=unknown.network.heads[0].layer.anchors)
-            model, knows_anchors = load_model(file, stock), False
+            model, knows_anchors = load_for_training(file, stock), False
         description = replace(model.description, kind="heads", precision="float32", tuned=False)
         return Pretrained(
             description, description.network.convolutions, model.weights, knows_anchors
@@ -74,11 +83,17 @@ def _read(weights: PathName | None, options: ModelOptions) -> Pretrained:
         require_detector(cfg)
     contents = identify(file.path, cfg)
     resize, _ = trained_resize(contents.file)
+    # An export's own cfg and names still tell what its output layers mean under another cfg.
+    exported, has_new_anchors = complete_options(file.path, ModelOptions()), False
+    if cfg and exported.cfg and (own := read_cfg(exported.cfg)).classes == cfg.classes:
+        beside = beside._replace(names=exported.names or beside.names)
+        has_new_anchors = [it.anchors for it in own.heads] != [it.anchors for it in cfg.heads]
     return Pretrained(
         beside.apply(describe_network(cfg or contents.network, resize)),
         contents.network.convolutions[: contents.held],
         contents.read(),
         knows_anchors=cfg is not None or contents.network.classes == COCO_CLASSES,
+        has_new_anchors=has_new_anchors,
     )
 
 

@@ -12,6 +12,11 @@ OPTIMIZERS = ("adamw", "sgd")
 FLIPS = ("horizontal", "both", "none")
 PRECISIONS = ("float32", "bfloat16")
 CHOICES = {"optimizer": OPTIMIZERS, "flip": FLIPS, "precision": PRECISIONS, "box_loss": BOX_LOSSES}
+# Settings that count something, with the words that may stand for a number.
+_COUNTS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("steps", "save_every", "batch", "accumulate", "warmup", "seed"), ()),
+    "frozen": ("early", "backbone"),
+}
 _LIMITS: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("steps", "save_every"), (1, 1e9)),
     **dict.fromkeys(("batch", "accumulate"), (1, 4096)),
@@ -68,6 +73,10 @@ def checked_settings(given: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError(f"training has no setting {name}; see yolov3 train --help")
         if name in CHOICES and value not in (*CHOICES[name], None):
             raise InputError(f"{name} is {value!r}; expected {' or '.join(CHOICES[name])}")
+        is_count = isinstance(value, int) and value >= 0
+        if name in _COUNTS and not is_count and value not in (*_COUNTS[name], None):
+            expected = " or ".join([*_COUNTS[name], "a whole number"])
+            raise InputError(f"{name} is {value!r}; expected {expected}")
     return {"freeze" if name == "frozen" else name: v for name, v in given.items() if v is not None}
 
 

@@ -88,7 +88,7 @@ def _with_fitted_anchors(network: Network, dataset: Dataset, resize: str) -> Net
 def _old_rows(pretrained: Pretrained, names: tuple[str, ...]) -> dict[int, int]:
     """For each class that the weights can already detect, the id that it has there."""
     old = pretrained.description
-    if not pretrained.is_detector:
+    if not pretrained.is_detector or pretrained.has_new_anchors:
         return {}
     if old.names == placeholder_names(len(old.names)) and len(old.names) != len(names):
         return {}
@@ -129,6 +129,15 @@ def _note_heads(pretrained: Pretrained, names: tuple[str, ...], rows: Mapping[in
         log.info("note: the model's classes have no names, so they are taken in the data's order")
 
 
+def _why_anew(pretrained: Pretrained, names: tuple[str, ...]) -> str:
+    old_names = pretrained.description.names
+    if pretrained.has_new_anchors or _old_rows(pretrained, names):
+        return "the anchors are new"
+    if old_names == placeholder_names(len(old_names)):
+        return "the model's classes have no names to match; `yolov3 convert --names` gives it some"
+    return f"the data has none of the model's classes ({list_some(old_names)})"
+
+
 def starting_model(
     pretrained: Pretrained,
     dataset: Dataset,
@@ -144,7 +153,8 @@ def starting_model(
     network = old.network.with_classes(len(names))
     network = network.with_size(Size.parse(options.size or network.size))
     resize = options.resize or old.resize
-    anchors = options.anchors or ("keep" if rows else _default_anchors(old, names))
+    are_chosen = rows or pretrained.has_new_anchors
+    anchors = options.anchors or ("keep" if are_chosen else _default_anchors(old, names))
     if anchors == "fit":
         network, rows = _with_fitted_anchors(network, dataset, resize), {}
     elif anchors != "keep":
@@ -187,6 +197,8 @@ def starting_model(
     )
     if rows:
         _note_heads(pretrained, names, rows)
+    elif pretrained.is_detector:
+        log.info("the output layers start anew, since %s", _why_anew(pretrained, names))
     model = Model(Description(network, names, resize), weights)
     return StartingModel(model, trained_layers, tuple(rows))
 

@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from core import evaluate_model, freeze, train
+from core import evaluate_model, export_model, freeze, train
 from core.darknet.cfg import parse_cfg
 from core.darknet.stock import COCO_NAMES, TINY_ANCHORS, stock_network
+from core.darknet.text import placeholder_names
 from core.datasets.read import read_dataset
 from core.datasets.sample import NAMES, write_sample_data
+from core.evaluation.held_out import run_of
 from core.models.model import Model, ModelOptions, describe_network
 from core.sample import WEIGHTS
 from core.support.errors import InputError
@@ -90,6 +92,35 @@ def test_the_models_order_and_spelling_stay_where_the_classes_do(dataset):
     assert for_numbers(78, COCO_NAMES) == COCO_NAMES
     assert for_numbers(2, NAMES) == NAMES
     assert for_numbers(1, COCO_NAMES) == ("class_0", "class_1")
+
+
+def test_an_unnamed_models_order_is_not_guessed_from_names_that_have_none(dataset):
+    unordered, unnamed = replace(dataset, numbered=False), placeholder_names(4)
+    with pytest.raises(InputError, match="--names, in the model's order"):
+        class_names(unordered, unnamed, True)
+    assert class_names(unordered, unnamed, False) == class_names(dataset, unnamed, True) == NAMES
+
+
+def test_an_export_keeps_its_meaning_under_another_cfg(dataset, tmp_path, caplog):
+    old = trained(NAMES[::-1])
+    weights = export_model(Model(old.description, old.weights), tmp_path / "m.weights").path
+
+    def start_with(text):
+        (cfg := tmp_path / "other.cfg").write_text(text)
+        options = ModelOptions(cfg=cfg)
+        return starting_model(read_pretrained(weights, options), dataset, NAMES, options, 0)
+
+    rows = output_rows(start_with(MICRO.replace("=64", "=96")).model.weights)
+    np.testing.assert_array_equal(rows[:, 5:], output_rows(old.weights)[:, :4:-1])
+    start = start_with(MICRO.replace("20,20", "50,50"))
+    assert not start.keeps_heads and anchors_of(start) == ((8, 8), (50, 50))
+    assert "start anew, since the anchors are new" in caplog.text
+
+
+def test_a_run_is_known_however_its_path_is_spelt(unbroken, tmp_path, monkeypatch):
+    (tmp_path / "latest").symlink_to(unbroken / "last")
+    monkeypatch.chdir(unbroken / "last")
+    assert run_of(".") == run_of("step-12") == run_of(tmp_path / "latest") == unbroken.resolve()
 
 
 def test_a_frozen_graph_and_an_untrainable_head_are_refused(shapes, tmp_path):

@@ -57,6 +57,14 @@ def test_copies_of_training_pictures_are_left_out_of_validation(tmp_path, caplog
         parts(tmp_path, val_split="train")
 
 
+def test_bare_numbers_in_validation_data_must_have_one_reading(shapes, tmp_path):
+    write_sample_data(tmp_path, 1, 2, seed=7)
+    (tmp_path / "classes.txt").unlink()
+    assert len(parts(shapes, val_data=str(tmp_path))[1]) == 2
+    with pytest.raises(InputError, match=r"training data's \(circle.*model's \(star"):
+        parts(shapes, NAMES[::-1], val_data=str(tmp_path))
+
+
 def test_an_empty_validation_list_is_noted_and_pictures_are_held_out(shapes, tmp_path, caplog):
     pictures = sorted((shapes / "images" / "train").iterdir())
     (tmp_path / "train.txt").write_text("".join(f"{path}\n" for path in pictures))

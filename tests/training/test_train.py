@@ -5,6 +5,7 @@ import json
 import os
 import resource
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -175,6 +176,41 @@ def test_ctrl_c_loses_no_step_and_the_run_ends_as_an_unbroken_one(shapes, unbrok
     assert_equal_weights(moved, unbroken)
 
 
+KILLED = """
+import os, signal, sys
+from core import train
+from core.training.session import TrainingSession
+
+def run(name):
+    train(sys.argv[1], name, cfg="m.cfg", steps=4, save_every=2, batch=2, multi_scale=True)
+
+def take_or_die(self, step, take_step=TrainingSession.take_step):
+    return take_step(self, step) if step < 4 else os.kill(os.getpid(), signal.SIGKILL)
+
+run("unbroken")
+TrainingSession.take_step = take_or_die
+run("killed")
+"""
+
+
+@pytest.mark.slow
+def test_a_killed_run_ends_as_an_unbroken_one_with_tensorflows_own_kernels(
+    shapes, tmp_path, monkeypatch
+):
+    """On older processors these are not oneDNN's, and have no gradient for a dilation."""
+    dilated = "[convolutional]\nfilters=8\nsize=3\npad=1\ndilation=2\ngroups=2\nactivation=mish\n"
+    last = "[convolutional]\nfilters=18"
+    (tmp_path / "m.cfg").write_text(MICRO.replace(last, f"{dilated}[reorg]\nstride=2\n{last}"))
+    monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    words = [sys.executable, "-c", KILLED, shapes]
+    killed = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert killed.returncode == -signal.SIGKILL, killed.stderr
+    assert last_step(tmp_path / "killed") == 2
+    assert yolov3("train", "--resume", tmp_path / "killed").returncode == 0
+    assert_equal_weights(tmp_path / "killed" / "last", tmp_path / "unbroken" / "last")
+
+
 def test_a_full_disk_leaves_the_last_whole_checkpoint(shapes, unbroken, tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
@@ -261,6 +297,9 @@ def test_the_function_refuses_what_the_command_would(shapes, tmp_path):
         {"recipe": "mine"},
         {"hold_out": 1},
         {"threads": 0},
+        {"frozen": "all"},
+        {"frozen": -1},
+        {"steps": 2.5},
     ):
         with pytest.raises(InputError, match=next(iter(wrong)).replace("_", "-")):
             train(shapes, tmp_path / "run", cfg=shapes / "micro.cfg", **wrong)
