@@ -13,6 +13,7 @@ from core.darknet.text import placeholder_names
 from core.datasets.read import read_dataset
 from core.datasets.sample import NAMES, write_sample_data
 from core.evaluation.held_out import run_of
+from core.models.loading import load_model
 from core.models.model import Model, ModelOptions, describe_network
 from core.sample import WEIGHTS
 from core.support.errors import InputError
@@ -21,7 +22,7 @@ from core.training.defaults import complete_recipe
 from core.training.pretrained import Pretrained, read_pretrained
 from core.training.start import starting_model
 from tests.helpers import seeded_weights, write_darknet
-from tests.training.runs import MICRO, arrays, assert_equal_weights, command, log_of, micro
+from tests.training.runs import MICRO, assert_equal_weights, command, log_of, micro
 
 
 @pytest.fixture(scope="module")
@@ -117,10 +118,12 @@ def test_an_export_keeps_its_meaning_under_another_cfg(dataset, tmp_path, caplog
     assert "start anew, since the anchors are new" in caplog.text
 
 
-def test_a_run_is_known_however_its_path_is_spelt(unbroken, tmp_path, monkeypatch):
-    (tmp_path / "latest").symlink_to(unbroken / "last")
-    monkeypatch.chdir(unbroken / "last")
-    assert run_of(".") == run_of("step-12") == run_of(tmp_path / "latest") == unbroken.resolve()
+def test_a_run_is_known_however_its_path_is_spelt(tmp_path, monkeypatch):
+    (tmp_path / "run" / "last").mkdir(parents=True)
+    (tmp_path / "run" / "run.json").touch()
+    (tmp_path / "latest").symlink_to(tmp_path / "run" / "last")
+    monkeypatch.chdir(tmp_path / "run" / "last")
+    assert run_of(".") == run_of("step-12") == run_of(tmp_path / "latest") == tmp_path / "run"
 
 
 def test_a_frozen_graph_and_an_untrainable_head_are_refused(shapes, tmp_path):
@@ -145,13 +148,21 @@ def test_a_run_that_does_harm_ends_as_it_began(tmp_path, caplog, flags):
     write_sample_data(tmp_path / "data", 8, 8, seed=5)
     run = tmp_path / "run"
     flags += ("--steps", 3, "--batch", 2, "--learning-rate", 0.02, "--frozen", "backbone")
-    flags += ("--warmup", 0)
+    flags += ("--warmup", 0, "--no-freeze-batch-norm", "--size", "128x96")
     command("train", "--data", tmp_path / "data", "--weights", WEIGHTS, "--output", run, *flags)
     assert_equal_weights(run, WEIGHTS)
-    assert not np.array_equal(arrays(run / "last")[-1], arrays(WEIGHTS)[-1])
+    before, after = load_model(WEIGHTS), load_model(run / "last")
+    same = [
+        {np.array_equal(*pair) for pair in zip(old.arrays, new.arrays, strict=True)}
+        for old, new in zip(before.weights, after.weights, strict=True)
+    ]
+    assert same == [{True}] * 11 + [{False}] * 7  # the frozen layers stay, and the rest learn
+    assert after.description.network.layers == before.description.network.layers
     assert "no step beat the starting model" in caplog.text
     assert bool(log_of(run)[0]["ap50"]) == ("--hold-out" not in flags)
-    best = evaluate_model(run, tmp_path / "data", split="train" if 0 in flags else None).best_f1
+    best = evaluate_model(
+        run, tmp_path / "data", split="train" if "--hold-out" in flags else None
+    ).best_f1
     assert f"yolov3 detect PICTURE --model {run} --score {best.score}" in caplog.text
 
 
@@ -166,6 +177,7 @@ def test_ten_steps_leave_even_the_last_weights_as_good_on_new_pictures(shapes, t
     assert after >= before - 0.005 > 0.9
 
 
+@pytest.mark.slow
 def test_a_continued_run_is_validated_on_no_picture_that_was_trained_on(shapes, tmp_path, caplog):
     pictures = sorted((shapes / "images" / "train").iterdir())
 

@@ -25,7 +25,7 @@ from core.detection.resize import network_input
 from core.media.images import load_pixels
 from core.models.loading import load_model
 from core.models.locate import locate
-from core.sample import CFG, WEIGHTS
+from core.sample import CFG
 from core.support.errors import InputError
 from core.support.versions import FORMAT_VERSION
 from core.training import session
@@ -103,20 +103,6 @@ def test_opencv_finds_the_same_in_the_exported_weights(learnt, shapes, tmp_path)
 
 
 @pytest.mark.slow
-def test_frozen_layers_stay_and_the_rest_learn(shapes, tmp_path):
-    flags = ("--frozen", "backbone", "--steps", 2, "--size", 64, "--hold-out", 0)
-    flags += ("--no-freeze-batch-norm",)
-    command("train", "--data", shapes, "--weights", WEIGHTS, "--output", tmp_path, *flags)
-    before, after = (load_model(locate(path)) for path in (WEIGHTS, tmp_path / "last"))
-    same = [
-        {np.array_equal(*pair) for pair in zip(old.arrays, new.arrays, strict=True)}
-        for old, new in zip(before.weights, after.weights, strict=True)
-    ]
-    assert same == [{True}] * 11 + [{False}] * 7
-    assert after.description.network.layers == before.description.network.layers
-
-
-@pytest.mark.slow
 def test_every_kind_of_layer_trains_in_grey_by_the_cfgs_recipe(shapes, tmp_path, caplog):
     (cfg := tmp_path / "every.cfg").write_text(cfg_text("every_layer"))
     settings = "channels=1\nbatch=4\nsubdivisions=2\nmax_batches=3\nangle=7"
@@ -128,6 +114,7 @@ def test_every_kind_of_layer_trains_in_grey_by_the_cfgs_recipe(shapes, tmp_path,
     assert "unused: the cfg's angle=7" in caplog.text
 
 
+@pytest.mark.slow
 def test_bfloat16_follows_float32(shapes, unbroken, tmp_path):
     try:
         command(*micro(shapes, tmp_path, *SHORT, "--precision", "bfloat16"))
@@ -141,6 +128,7 @@ def test_bfloat16_follows_float32(shapes, unbroken, tmp_path):
     assert half == pytest.approx(full, rel=0.05)
 
 
+@pytest.mark.slow
 def test_accumulating_equals_a_larger_batch(shapes, tmp_path):
     (cfg := tmp_path / "plain.cfg").write_text(MICRO.replace("batch_normalize=1", ""))
     for name, flags in (("one", ("--batch", 6)), ("three", ("--batch", 2, "--accumulate", 3))):
@@ -162,6 +150,7 @@ def after_step(monkeypatch, when, action):
     monkeypatch.setattr(session.TrainingSession, "take_step", watched)
 
 
+@pytest.mark.slow
 def test_ctrl_c_loses_no_step_and_the_run_ends_as_an_unbroken_one(shapes, unbroken, tmp_path):
     def interrupt(_):
         raise KeyboardInterrupt
@@ -179,6 +168,7 @@ def test_ctrl_c_loses_no_step_and_the_run_ends_as_an_unbroken_one(shapes, unbrok
 KILLED = """
 import os, signal, sys
 from core import train
+from core.training import history
 from core.training.session import TrainingSession
 
 def run(name):
@@ -187,6 +177,7 @@ def run(name):
 def take_or_die(self, step, take_step=TrainingSession.take_step):
     return take_step(self, step) if step < 4 else os.kill(os.getpid(), signal.SIGKILL)
 
+history.can_plot = lambda: False
 run("unbroken")
 TrainingSession.take_step = take_or_die
 run("killed")
@@ -207,10 +198,15 @@ def test_a_killed_run_ends_as_an_unbroken_one_with_tensorflows_own_kernels(
     killed = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
     assert killed.returncode == -signal.SIGKILL, killed.stderr
     assert last_step(tmp_path / "killed") == 2
-    assert yolov3("train", "--resume", tmp_path / "killed").returncode == 0
-    assert_equal_weights(tmp_path / "killed" / "last", tmp_path / "unbroken" / "last")
+    resumed = yolov3("train", "--resume", tmp_path / "killed", env={"YOLOV3_DEBUG": "1"})
+    assert resumed.returncode == 0, resumed.stderr
+    assert len({"oneDNN custom operations" in it.stderr for it in (killed, resumed)}) == 1
+    ends = (arrays(tmp_path / name / "last") for name in ("killed", "unbroken"))
+    for one, other in zip(*ends, strict=True):
+        np.testing.assert_allclose(one, other, rtol=1e-6, atol=1e-6)  # the last bit can differ
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_whole_checkpoint(shapes, unbroken, tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
@@ -358,6 +354,7 @@ def test_threads_size_the_pool_before_any_other_session_can(shapes, tmp_path):
     assert int(done.stdout or 0) > asked, done.stderr
 
 
+@pytest.mark.slow
 def test_a_run_of_format_version_1_resumes(tmp_path):
     run = shutil.copytree(ROOT / "tests" / "stored" / "version-1" / "run", tmp_path / "run")
     write_sample_data(tmp_path / "shapes", 8, 2)
