@@ -13,15 +13,17 @@ from core.support.tables import format_table
 # In the order that they need each other's outputs.
 _COMMANDS = {
     "--help": "convert --help",
-    "inspect .weights": "inspect {weights}",
     "convert": "convert --weights {weights} --output {out}/m",
     "freeze": "freeze --checkpoint {out}/m --output {out}/m.pb",
-    "inspect .pb": "inspect {out}/m.pb",
-    "export SavedModel": "export --model {out}/m.pb --output {out}/saved",
-    "export .tflite": "export --model {out}/m.pb --output {out}/m.tflite",
-    "export .onnx": "export --model {out}/m.pb --output {out}/m.onnx",
+    "inspect": "inspect {out}/m.pb",
+    "verify": "verify --model {out}/m.pb --against {weights}",
     "export .weights": "export --model {weights} --output {out}/m.weights",
+    "export .onnx, opencv": "export --model {weights} --output {out}/o.onnx --kind opencv",
+    "export .onnx, detections": "export --model {weights} --output {out}/d.onnx --kind detections",
+    "export .tflite, detections": "export --model {weights} --output {out}/d.tflite "
+    "--kind detections",
     "sample-data": "sample-data --output {out}/shapes --count {pictures}",
+    "inspect --data": "inspect --data {out}/shapes",
     "anchors": "anchors --data {out}/shapes",
     "eval": "eval --model {sample} --data {out}/shapes",
 }
@@ -33,7 +35,7 @@ def main() -> None:
     parser.add_argument("large", type=Path, help="yolov3.weights")
     arguments = parser.parse_args()
     rows = {title: [title] for title in _COMMANDS}
-    for weights, pictures in ((arguments.small, 500), (arguments.large, 5000)):
+    for weights, pictures in ((arguments.small, 200), (arguments.large, 2000)):
         with tempfile.TemporaryDirectory() as out:
             values = {"weights": weights, "pictures": pictures, "out": out, "sample": WEIGHTS}
             for title, line in _COMMANDS.items():

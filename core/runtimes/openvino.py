@@ -38,10 +38,9 @@ def _model(request: Request, core: Any) -> Any:
 def load(request: Request) -> Engine:
     core, is_rounded = openvino.Core(), request.description.precision == "bfloat16"
     path = request.source.path if isinstance(request.source, ModelFile) else None
-    if is_rounded and "BF16" not in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
-        raise CannotRun("OpenVINO cannot run bfloat16 on this processor; use float32", path)
     config = {
-        # Left alone, OpenVINO would drop to bfloat16 wherever the processor has it.
+        # Left alone, OpenVINO would drop to bfloat16 wherever the processor has it. Where it
+        # has none, the file's rounded weights run in float32.
         "INFERENCE_PRECISION_HINT": "bf16" if is_rounded else "f32",
         "INFERENCE_NUM_THREADS": request.threads or 0,
         "NUM_STREAMS": request.side_by_side,
