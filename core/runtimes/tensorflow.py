@@ -69,8 +69,11 @@ def load(request: Request) -> Engine:
         graph = rewrites.tune(graph, network, rewrites.TENSORFLOW)
         graph[INPUT_NAME] = input_node(network, batch=1)
     nodes, kernels = _into_variables(graph)
+    graph_def = to_graph_def(nodes)
+    del graph, nodes  # which hold the model's file in memory, before TensorFlow makes its copies
     with tf.Graph().as_default() as imported:
-        tf.import_graph_def(to_graph_def(nodes), name="")
+        tf.import_graph_def(graph_def, name="")
+    del graph_def
     session = tf.Session(graph=imported, config=config)
     if kernels:
         feeds = {f"{name}/fed:0": value for name, value in kernels.items()}
