@@ -1,8 +1,9 @@
 """Proving that one model's file gives what another's does."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -30,10 +31,12 @@ from .drift import SCORE_TOLERANCE, Drift
 from .pictures import picture_files
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
+    from functools import partial
+from typing_extensions import Unpack
 
 _SEARCH_SCORE = 0.1  # below the usual threshold, for `Drift`
 _DECODED_RANGE = 8  # past this a logit's probability is all but 0 or 1, so int8 stops there
+_SAME_SCORE, _SAME_PLACE = 1e-6, 0.01  # the second in the picture's pixels
 _LARGE_VALUE = 100  # past this, float32's own rounding grows to the tolerance
 _FAINT_BOXES = 100  # that are compared where nothing is detected
 _LEAST_SCORE = 1e-5  # below this, runtimes' own sigmoids are too coarse to compare
@@ -46,7 +49,7 @@ class Tolerance(NamedTuple):
 
 
 TOLERANCES = {
-    # Even float32's rounding may swap two overlapping boxes of almost one score.
+    # Even float32's rounding may take an overlap across the threshold of NMS.
     "float32": Tolerance(1e-3, math.inf, 0.01),
     "bfloat16": Tolerance(math.inf, 0.1, 0.2),
     "int8": Tolerance(math.inf, 0.3, 0.2),
@@ -207,6 +210,24 @@ def _faint_drift(model: Consumer, reference: Consumer, pixels: Pixels, maps: lis
     return drift
 
 
+def _with_ties_as_in(
+    found: Detections, decoded: Detections, candidates: Callable[[], Detections]
+) -> Detections:
+    """Of overlapping boxes with one score but for rounding, NMS may rightly keep any."""
+    count = min(len(found), len(decoded))
+    is_tied = abs(found.scores[:count] - decoded.scores[:count]) < _SAME_SCORE
+    is_other = abs(found.boxes[:count] - decoded.boxes[:count]).max(axis=1, initial=0) > _SAME_PLACE
+    if not len(rows := np.flatnonzero(is_tied & is_other)):
+        return decoded
+    every, boxes, class_ids = candidates(), decoded.boxes.copy(), decoded.class_ids.copy()
+    for row in rows:
+        rivals = every[abs(every.scores - found.scores[row]) < _SAME_SCORE]
+        is_it = abs(rivals.boxes - found.boxes[row]).max(axis=1) <= _SAME_PLACE
+        if (is_it & (rivals.class_ids == found.class_ids[row])).any():
+            boxes[row], class_ids[row] = found.boxes[row], found.class_ids[row]
+    return replace(decoded, boxes=boxes, class_ids=class_ids)
+
+
 def compare(
     model: Consumer, reference: Consumer, pictures: Sequence[ImageSource], names_given: bool = False
 ) -> Verification:
@@ -234,7 +255,8 @@ def compare(
         report.detections.add(expected.found, found, report.threshold, pixel, lasts)
         if judged is not report.detections:
             placement = reference.fit(pixels)[1]
-            decoded = find_objects(actual.heads, theirs, placement, _SEARCH_SCORE, ours.iou)
+            decode = partial(find_objects, actual.heads, theirs, placement, _SEARCH_SCORE)
+            decoded = _with_ties_as_in(found, decode(ours.iou), partial(decode, 1))
             judged.add(decoded, found, report.threshold, pixel, lasts)
         for head, *values in zip(heads, actual.heads, expected.heads, strict=False):
             head.add(*values)

@@ -24,6 +24,7 @@ from tests.helpers import (
     write_darknet,
     yolov3,
 )
+from tests.random_cfg import random_cfg
 
 RESIDUAL = """
 [net]\nwidth=32\nheight=32
@@ -160,6 +161,17 @@ def test_the_flags_do_not_complete_the_model(small_model, small_files, tmp_path)
     other, cfg = write_darknet(small_model, tmp_path)
     with pytest.raises(InputError, match="describe only --against, so convert"):
         verify(other, small_files[0], cfg=cfg)
+
+
+def test_a_tie_in_nms_is_no_fault_and_a_shifted_box_is(tmp_path):
+    model, pixels = seeded_model(random_cfg(206), 206), picture(70, 50, 206)
+    path = export_model(model, tmp_path / "m.pb").path
+    assert verify(path, model, pixels).faults == []
+
+    def move_the_boxes(nodes):
+        nodes["boxes"].op = "Square"
+
+    assert not verify(edit(path, move_the_boxes), model, pixels).passed
 
 
 def test_the_source_follows_the_files_size_and_two_networks_can_be_compared(small_model, tmp_path):

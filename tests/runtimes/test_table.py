@@ -52,7 +52,7 @@ def test_a_file_runs_at_its_own_precision_or_not_at_all(choose):
     assert choose(TFLITE, 5000, precision="int8") == "litert"
     assert choose(ONNX, 5000, gpu=True) == "openvino"
     assert choose(ONNX, 5000, {"onnxruntime"}) == "onnxruntime"
-    with pytest.raises(InputError, match=r"\[onnx\]"):
+    with pytest.raises(InputError, match=r"\[onnxruntime\]"):
         choose(ONNX, 1, {"tensorflow"})
 
 
