@@ -62,7 +62,8 @@ def run_command(words: Sequence[str], command: str | None = None) -> int:
 def main(command: str | None = None) -> int:
     """The process's entry point: it takes over the terminal and turns errors into one line."""
     terminal.take_over()
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or NumPy's idle threads spin on a core
+    # NumPy's idle threads then spin for a millisecond, and not for twenty, on a core that we need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "22")
     # `kill` and a closed terminal then clean up as Ctrl-C does. nohup's choice stands.
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) is signal.SIG_DFL:

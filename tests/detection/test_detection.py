@@ -12,7 +12,7 @@ from core.detection.decode import decode_boxes
 from core.detection.nms import MAX_CANDIDATES, distance_exponent, is_suppressed, suppress
 from core.detection.placement import place
 from core.detection.resize import network_input, resize_bilinear
-from core.graph.detections import network_inputs
+from core.graph.detections import resize_images
 from core.models.model import Model
 from core.support.size import Size
 from tests.helpers import cfg_text, freeze, load_graph, picture, run_detections, seeded_model
@@ -52,7 +52,7 @@ def test_both_resize_kernels_agree(small_model, resize, channels):
     rng = np.random.default_rng(0)
     with tf.Graph().as_default(), tf.Session() as session:
         images = tf.placeholder(tf.uint8, [None, None, None, 3])
-        canvas, _ = network_inputs(images, description)
+        canvas, _ = resize_images(images, description)
         for shape in [(1, 1), (1, 900), (900, 2), (64, 96), *rng.integers(2, 300, (20, 2))]:
             pixels = rng.integers(0, 256, (*shape, 3), np.uint8)
             expected, _ = network_input(pixels, network.size, resize, channels)
