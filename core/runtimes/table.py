@@ -15,12 +15,14 @@ from ..models.formats import CHECKPOINT, FORMATS, ONNX, TFLITE, Format, ModelFil
 from ..models.model import Model, ModelOptions
 from ..support.errors import CannotRun, InputError, is_installed, require_extra, require_tensorflow
 from ..support.parallel import usable_cores
-from ..support.processor import IS_X86
+from ..support.processor import IS_X86, has_avx512
 from .any_size import load_for_any_size
 from .base import Request, Runtime
 
 _TENSORFLOW_IMPORT = 2.5  # seconds
 _LONG_JOB = 16  # pictures
+_WITHOUT_AVX512 = 3  # pictures then take so many times longer, and starting hardly any
+_SMALL_NETWORK = 20e9  # FLOPs
 _ENDLESS = 1e9
 _CONVERTIBLE = tuple(format for format in FORMATS if format.holds_weights)
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA's, WSL's and AMD's
@@ -28,7 +30,7 @@ _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA's, WSL's and
 
 @dataclass(frozen=True)
 class RuntimeKind:
-    """The costs are rough ones, of two x86 cores. Only their ratios matter."""
+    """The costs are rough ones, of two cores with AVX-512. Only their ratios matter."""
 
     name: str  # also of its module
     formats: tuple[Format, ...]
@@ -112,7 +114,7 @@ def _seconds(kind: RuntimeKind, format: Format | None, request: Request, picture
     start += _TENSORFLOW_IMPORT * (kind.name == "tensorflow" or format is CHECKPOINT)
     each = network.flops / 1e9 / kind.gigaflops[request.description.precision]
     each += kind.seconds_per_value * sum(map(math.prod, network.shapes))
-    return start + min(pictures, _ENDLESS) * each
+    return start + min(pictures, _ENDLESS) * each * (1 if has_avx512() else _WITHOUT_AVX512)
 
 
 def _tensorflow_has_gpu() -> bool:
@@ -175,8 +177,11 @@ def open_runtime(
         raise InputError(f"runtime is {wanted!r}; expected one of {', '.join(RUNTIMES)}")
     description.require_picture_input()
     count = math.inf if pictures is None else pictures
-    # Two pictures on half the cores each take less time than one after the other on all.
-    shares = pictures is not None and count >= _LONG_JOB and (threads or usable_cores()) > 1
+    # Two pictures on half the cores each take less time than one after the other on all, unless
+    # the kernels are so large that reading them twice over holds both up.
+    is_long = pictures is not None and count >= _LONG_JOB
+    is_small = description.network.flops < _SMALL_NETWORK
+    shares = is_long and is_small and (threads or usable_cores()) > 1
     request = Request(source, options, description, threads, False, count < _LONG_JOB, 1 + shares)
     candidates = _candidates(request, wanted, count)
     while True:

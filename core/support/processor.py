@@ -3,7 +3,14 @@
 import os
 import platform
 
+import numpy as np
+
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+
+
+def has_avx512() -> bool:
+    found = np.show_config("dicts")["SIMD Extensions"].get("found", ())
+    return any(name.startswith(("AVX512", "X86_V4")) for name in found)
 
 
 def prefer_onednn() -> None:
