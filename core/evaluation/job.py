@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from ..datasets.classes import match_classes
 from ..datasets.read import dataset_files
 from ..datasets.record import Dataset
-from ..detector import Detector, DetectorKeywords
-from ..models.loading import describe_model, model_files
+from ..detector import Detector, DetectorKeywords, describe_for_detector
+from ..models.loading import model_files
 from ..models.model import ModelOptions
 from ..support.errors import InputError
 from ..support.files import PathName
@@ -54,7 +54,9 @@ def evaluate_model(
     }
     inputs = chain(model_files(model, ModelOptions(**given)), dataset_files(data.source))
     _check_outputs([file for file in (json, results) if file], output, inputs, overwrite)
-    data = match_classes(data, describe_model(model, **given).names)  # before a runtime loads
+    data = match_classes(
+        data, describe_for_detector(model, ModelOptions(**given)).names
+    )  # before a runtime loads
     detector_options.setdefault("score", EVAL_SCORE)
     with Detector(model, pictures=len(data), **detector_options) as detector:
         report = evaluate_matched(detector, data)

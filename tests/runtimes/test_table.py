@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from core import Detector, InputError
+from core import Detector, InputError, make_sample_data
+from core.cli import run_command
 from core.darknet.stock import stock_network
 from core.detection.placement import trimmed_size
 from core.models.formats import ONNX, PB, TFLITE, WEIGHTS, ModelFile
 from core.models.model import NO_OPTIONS, describe_network
 from core.runtimes import table
 from core.runtimes.base import Request
+from core.sample import WEIGHTS as WEIGHTS_FILE
 from core.support import errors
 from core.support.size import Size
 from tests.exports import assert_same_records
@@ -149,3 +151,13 @@ def test_size_auto_gives_what_the_trimmed_size_does(small_pb, runtime):
             assert_same_records(detector.detect(picture(*photo)).records(), expected.records())
     with pytest.raises(InputError, match="this model stretches"):
         Detector(small_pb, size="auto", resize="stretch")
+
+
+def test_every_command_that_detects_takes_size_auto(tmp_path):
+    make_sample_data(data := tmp_path / "shapes", count=5)
+    for words in (
+        ["detect", data, "--json", tmp_path / "r.jsonl"],
+        ["eval", "--data", data],
+        ["bench", "--runs", 1],
+    ):
+        assert run_command([*map(str, words), "--model", str(WEIGHTS_FILE), "--size", "auto"]) == 0
