@@ -70,10 +70,10 @@ def video_stream(container: Any, name: PathName) -> Any:
     return stream
 
 
-def read_packets(container: Any, *streams: Any) -> Iterator[Any]:
+def read_packets(container: Any) -> Iterator[Any]:
     # PyAV's last act is to flush each stream, and it trips over one that began after the header.
     with suppress(IndexError):
-        yield from container.demux(*streams)
+        yield from container.demux()
 
 
 def _frames(container: Any, stream: Any, packets: Iterable[Any], name: PathName) -> Iterator[Any]:

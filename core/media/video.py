@@ -52,13 +52,6 @@ def stated_frames(path: PathName) -> int | None:
         return container.streams.best("video").frames or None
 
 
-def count_frames(path: PathName) -> int:
-    """Read the whole file, but decode none of it."""
-    with opened_video(path) as container:
-        packets = read_packets(container, container.streams.best("video"))
-        return sum(1 for packet in packets if packet.size and not packet.is_discard)
-
-
 def _local_frames(path: PathName, live: bool = False) -> Generator[Decoded, None, None]:
     with opened_video(path) as container:
         yield from decode(container, read_packets(container), path, live)

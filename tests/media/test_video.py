@@ -14,11 +14,19 @@ import numpy as np
 import pytest
 
 from core import InputError
-from core.media.video import count_frames, read_video
+from core.media.decoding import read_packets
+from core.media.video import opened_video, read_video
 from tests.detect_support import contents, disk_full_at, json_lines
 from tests.helpers import ROOT, picture
 
 pytest_plugins = ["tests.detect_support"]
+
+
+def count_frames(path):
+    with opened_video(path) as container:
+        packets = (packet for packet in read_packets(container) if packet.stream.type == "video")
+        return sum(1 for packet in packets if packet.size and not packet.is_discard)
+
 
 UNEVEN = [0, 40, 80, 200, 233, 600, 640, 680]  # milliseconds
 
