@@ -11,6 +11,7 @@ from PIL import Image
 
 from core.darknet.cfg import parse_cfg
 from core.darknet.cfg_writer import format_cfg
+from core.darknet.identify import identify_whole
 from core.darknet.weights import BatchNorm, ConvWeights, write_weights
 from core.models.model import Model, describe_network
 
@@ -110,8 +111,9 @@ def assert_matches_darknet(records, run, image_size, description, threshold=0.25
 def freeze(model, kind="detections"):
     """A frozen graph of this kind, in memory."""
     from core.graph.freeze import add_detections, heads_graph
+    from core.graph.frozen import frozen_nodes
 
-    graph_def = heads_graph(model)
+    graph_def = heads_graph(frozen_nodes(model), model.description)
     if kind == "detections":
         add_detections(graph_def, model.description)
     return graph_def
@@ -134,3 +136,7 @@ def run_detections(session, images, **thresholds):
         [{"class_id": classes[n], "score": scores[n], "box": boxes[n]} for n in range(count)]
         for classes, scores, boxes, count in zip(*outputs, strict=True)
     ]
+
+
+def read_weights(path, network):
+    return identify_whole(path, network).read()

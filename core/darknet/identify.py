@@ -109,8 +109,3 @@ def identify_whole(path: PathName, cfg: Network | None = None) -> Contents:
             file.path,
         )
     return contents
-
-
-def read_weights(path: PathName, network: Network) -> list[ConvWeights]:
-    """Read the file, if every float in it has its place in the network."""
-    return identify_whole(path, network).read()

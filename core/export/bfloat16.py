@@ -4,12 +4,10 @@ from dataclasses import replace
 
 import ml_dtypes
 import numpy as np
-import tensorflow.compat.v1 as tf
 
-from ..graph.freeze import describe_graph
-from ..graph.nodes import from_graph_def, to_graph_def
-from ..models.description import INPUT_NAME, Description
-from ..models.graph_def import Node
+from ..darknet.network import Network
+from ..models.description import INPUT_NAME
+from ..models.graph_def import Graph, Node
 
 _FLOAT32, _BFLOAT16 = np.dtype(np.float32), np.dtype(ml_dtypes.bfloat16)
 _ROUNDED_INPUT = f"{INPUT_NAME}/bfloat16"
@@ -26,10 +24,10 @@ def _rounded(node: Node) -> Node:
     return replace(node, input=sources, attr=attr)
 
 
-def to_bfloat16(heads: tf.GraphDef, description: Description) -> tf.GraphDef:
-    outputs = {head.name for head in description.network.heads}
+def to_bfloat16(plain: Graph, network: Network) -> Graph:
+    outputs = {head.name for head in network.heads}
     nodes = []
-    for name, node in from_graph_def(heads, description).items():
+    for name, node in plain.items():
         if name == INPUT_NAME:
             cast = Node(_ROUNDED_INPUT, "Cast", (name,), {"SrcT": _FLOAT32, "DstT": _BFLOAT16})
             nodes += [node, cast]
@@ -37,6 +35,4 @@ def to_bfloat16(heads: tf.GraphDef, description: Description) -> tf.GraphDef:
             nodes.append(Node(name, "Cast", node.input, {"SrcT": _BFLOAT16, "DstT": _FLOAT32}))
         else:
             nodes.append(_rounded(node))
-    rounded = to_graph_def(nodes)
-    describe_graph(rounded, replace(description, kind="heads"))
-    return rounded
+    return {node.name: node for node in nodes}

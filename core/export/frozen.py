@@ -4,20 +4,19 @@ from dataclasses import replace
 
 import tensorflow.compat.v1 as tf
 
-from ..graph.freeze import describe_graph, heads_graph
-from ..graph.nodes import to_graph_def
+from ..graph.freeze import heads_graph
+from ..graph.frozen import frozen_nodes
 from ..models.description import Description
+from ..models.graph_def import Graph
 from ..models.model import Model
 from ..models.pb_file import PbFile
 from .bfloat16 import to_bfloat16
 from .options import ExportOptions
-from .tuned import tune_graph
+from .tuned import tune_for_storing
 
 
-def frozen_network(
-    source: Model | PbFile, options: ExportOptions
-) -> tuple[tf.GraphDef, Description]:
-    """A graph of kind `heads`, and the description of the file that it is for."""
+def frozen_network(source: Model | PbFile, options: ExportOptions) -> tuple[Graph, Description]:
+    """The bare network, and the description of the file that it is for."""
     own = source.description
     description = replace(
         own,
@@ -28,10 +27,15 @@ def frozen_network(
         max_detections=options.detection_limit,
     )
     if isinstance(source, PbFile):
-        heads = to_graph_def(source.heads.values())
-        describe_graph(heads, description)
-        return heads, description
-    heads = heads_graph(source)
+        return source.heads, description
     if options.precision == "bfloat16":
-        return to_bfloat16(heads, description), description
-    return tune_graph(heads, description) if options.tuned else (heads, description)
+        return to_bfloat16(frozen_nodes(source), own.network), description
+    if options.tuned:
+        return tune_for_storing(frozen_nodes(source), own.network), replace(description, tuned=True)
+    return frozen_nodes(source), description
+
+
+def frozen_graph(source: Model | PbFile, options: ExportOptions) -> tuple[tf.GraphDef, Description]:
+    """The same as a GraphDef of kind `heads`."""
+    network, description = frozen_network(source, options)
+    return heads_graph(network, description), description

@@ -9,7 +9,7 @@ from tf2onnx import optimizer, tfonnx
 
 from .. import __version__
 from ..graph.node_builder import INT, Builder
-from ..graph.nodes import from_graph_def, to_graph_def
+from ..graph.nodes import to_graph_def
 from ..models.description import INPUT_NAME, Description
 from ..models.graph_def import Graph, Node, constant_input
 from ..support.arrays import Floats
@@ -92,10 +92,10 @@ def _at_any_size(graph: Graph) -> Graph:
 
 
 def convert_network(
-    heads: tf.GraphDef, description: Description, any_size: bool = False
+    heads: Graph, description: Description, any_size: bool = False
 ) -> onnx.ModelProto:
     """The bare network. With `any_size`, it states its own size and does not depend on it."""
-    graph, network = from_graph_def(heads, description), description.network
+    graph, network = dict(heads), description.network
     kernels = _take_out_kernels(graph)
     if any_size:
         graph = _at_any_size(graph)

@@ -15,7 +15,7 @@ from onnx.numpy_helper import from_array
 from ..darknet.layers import DetectionLayer, Region, Yolo
 from ..darknet.network import Head, Network
 from ..detection.decode import objectness, split_head
-from ..graph.freeze import heads_graph
+from ..graph.frozen import frozen_nodes
 from ..heads.arrays import TENSORFLOW
 from ..models.description import INPUT_NAME, Description
 from ..models.model import Model
@@ -113,7 +113,7 @@ def for_opencv(source: Model, options: ExportOptions) -> tuple[onnx.ModelProto, 
         for head in network.heads
     ]
     iou = _iou(network, options.iou)
-    model = convert_network(heads_graph(source), description, any_size=True)
+    model = convert_network(frozen_nodes(source), description, any_size=True)
     graph, names = model.graph, row_names(network)
     for node in graph.node:
         _state_padding(node)

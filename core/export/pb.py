@@ -5,12 +5,12 @@ from pathlib import Path
 from ..graph.freeze import add_detections, describe_graph, keep_output_names
 from ..models.model import Model
 from ..models.pb_file import PbFile
-from .frozen import frozen_network
+from .frozen import frozen_graph
 from .options import ExportOptions
 
 
 def write(source: Model | PbFile, options: ExportOptions, path: Path) -> None:
-    graph_def, description = frozen_network(source, options)
+    graph_def, description = frozen_graph(source, options)
     if description.kind == "detections":
         add_detections(graph_def, description)
     else:

@@ -14,7 +14,7 @@ from ..models.description import INPUT_NAME, Description
 from ..models.model import Model
 from ..models.pb_file import PbFile
 from .encoded import decode_picture
-from .frozen import frozen_network
+from .frozen import frozen_graph
 from .options import ExportOptions
 
 Signatures = dict[str, tuple[Mapping[str, tf.Tensor], Mapping[str, tf.Tensor]]]
@@ -92,4 +92,4 @@ def to_saved_model(heads: tf.GraphDef, description: Description) -> bytes:
 
 
 def write(source: Model | PbFile, options: ExportOptions, path: Path) -> None:
-    path.write_bytes(to_saved_model(*frozen_network(source, options)))
+    path.write_bytes(to_saved_model(*frozen_graph(source, options)))

@@ -13,7 +13,7 @@ from ..models.model import Model
 from ..models.pb_file import PbFile
 from ..support.progress import progress
 from .flatbuffer import LiteModel, Op
-from .frozen import frozen_network
+from .frozen import frozen_graph
 from .int8.quantise import quantise
 from .options import ExportOptions
 from .tflite_detections import after_network, before_network
@@ -52,7 +52,7 @@ def to_lite_model(heads: tf.GraphDef, description: Description) -> LiteModel:
 
 
 def write(source: Model | PbFile, options: ExportOptions, path: Path) -> None:
-    heads, description = frozen_network(source, options)
+    heads, description = frozen_graph(source, options)
     lite, network = to_lite_model(heads, description), description.network
     if options.precision == "int8":
         canvases = (

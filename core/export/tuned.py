@@ -1,12 +1,7 @@
 """A frozen network that is stored with its CPU rewrites."""
 
-from dataclasses import replace
-
-import tensorflow.compat.v1 as tf
-
-from ..graph.freeze import describe_graph
-from ..graph.nodes import from_graph_def, to_graph_def
-from ..models.description import Description
+from ..darknet.network import Network
+from ..models.graph_def import Graph
 from ..models.pb_file import MAX_BYTES
 from ..runtimes.rewrites.tune import ANY_BATCH, tune
 from ..support.errors import InputError
@@ -14,14 +9,12 @@ from ..support.errors import InputError
 _ROOM_FOR_NODES = 2**24  # bytes
 
 
-def tune_graph(heads: tf.GraphDef, description: Description) -> tuple[tf.GraphDef, Description]:
-    """The tuned form of a float32 graph of kind `heads`, for storing. It takes any batch size."""
-    graph = tune(from_graph_def(heads, description), description.network, ANY_BATCH)
+def tune_for_storing(plain: Graph, network: Network) -> Graph:
+    """It takes any batch size."""
+    graph = tune(plain, network, ANY_BATCH)
     size = sum(node.attr["value"].nbytes for node in graph.values() if node.op == "Const")
     if size > MAX_BYTES - _ROOM_FOR_NODES:
         raise InputError(
             f"the tuned graph would take {size / 2**30:.1f} GB, and a graph holds 2; drop --tuned"
         )
-    tuned, description = to_graph_def(graph.values()), replace(description, tuned=True)
-    describe_graph(tuned, replace(description, kind="heads"))
-    return tuned, description
+    return graph

@@ -1,4 +1,4 @@
-"""From a model to one GraphDef that holds its weights and its description."""
+"""From a network's nodes to one GraphDef that holds its weights and its description."""
 
 from dataclasses import replace
 
@@ -6,11 +6,10 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..models.description import INPUT_NAME, Description
-from ..models.model import Model
+from ..models.graph_def import Graph
 from ..models.pb_file import DESCRIPTION_ATTRIBUTE, STRUCTURE_ATTRIBUTE, structure_checksum
 from ..support.arrays import Floats
 from .detections import final_detections, resize_images
-from .frozen import frozen_nodes
 from .nodes import to_graph_def
 
 
@@ -23,12 +22,13 @@ def _add_constant(graph_def: tf.GraphDef, name: str, value: Floats) -> str:
     return name
 
 
-def heads_graph(model: Model) -> tf.GraphDef:
-    """The bare network, with batch norm folded: from `inputs` to each `feature_map_N`."""
-    nodes = frozen_nodes(model).values()
-    frozen = to_graph_def(nodes)
-    describe_graph(frozen, replace(model.description, kind="heads"))
-    _input_node(frozen).attr[STRUCTURE_ATTRIBUTE].s = structure_checksum(nodes).encode()
+def heads_graph(network: Graph, description: Description) -> tf.GraphDef:
+    """The bare network: from `inputs` to each `feature_map_N`."""
+    frozen = to_graph_def(network.values())
+    describe_graph(frozen, replace(description, kind="heads"))
+    if description.is_plain:
+        checksum = structure_checksum(network.values())
+        _input_node(frozen).attr[STRUCTURE_ATTRIBUTE].s = checksum.encode()
     return frozen
 
 

@@ -1,4 +1,4 @@
-"""Between TensorFlow's GraphDef and the graphs that the rewrites work on."""
+"""From the nodes that we build and rewrite to TensorFlow's GraphDef."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..models.description import Description
-from ..models.graph_def import Graph, Node, stored_nodes
-from ..models.pb_file import network_graph
+from ..models.graph_def import Node
 
 
 def _set_attribute(attribute: tf.AttrValue, value: Any) -> None:
@@ -46,8 +44,3 @@ def to_graph_def(nodes: Iterable[Node]) -> tf.GraphDef:
         for key, value in node.attr.items():
             _set_attribute(written.attr[key], value)
     return graph_def
-
-
-def from_graph_def(graph_def: tf.GraphDef, description: Description) -> Graph:
-    nodes = stored_nodes(memoryview(graph_def.SerializeToString()))
-    return network_graph(nodes, description.network)

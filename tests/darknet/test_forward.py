@@ -12,13 +12,12 @@ from core.darknet import layers
 from core.darknet.cfg import parse_cfg, read_cfg
 from core.darknet.cfg_writer import format_cfg
 from core.darknet.forward import feature_maps, layer_outputs
-from core.darknet.identify import read_weights
 from core.graph.builder import build_layers
 from core.heads.decode import decode_heads
 from core.models.model import Model, describe_network
 from core.support.size import Size
 from tests.graph.test_reference import DETECTORS, assert_close
-from tests.helpers import assert_matches_darknet, freeze, load_graph, reference_runs
+from tests.helpers import assert_matches_darknet, freeze, load_graph, read_weights, reference_runs
 
 LAYERS = [
     "Gaussian_yolov3_BDD-160x96",

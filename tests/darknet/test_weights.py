@@ -10,12 +10,13 @@ import pytest
 
 from core.darknet import download
 from core.darknet.cfg import parse_cfg
-from core.darknet.identify import identify, read_weights
+from core.darknet.identify import identify
 from core.darknet.stock import COCO_NAMES, STOCK_MODELS, TINY_ANCHORS, stock_network
 from core.darknet.weights import open_weights, write_weights
 from core.models.loading import load_model
 from core.models.model import ModelOptions
 from core.support.errors import InputError
+from tests.helpers import read_weights
 
 HEADER = struct.pack("<3iq", 0, 2, 5, 64)
 TWO_FILTERS = parse_cfg("[net]\nchannels=3\n[convolutional]\nbatch_normalize=1\nfilters=2\nsize=2")

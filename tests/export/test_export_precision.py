@@ -17,9 +17,8 @@ from core.export.int8.ranges import Levels
 from core.export.int8.statistics import measure
 from core.export.tflite import to_lite_model
 from core.export.write import export_model
-from core.graph.freeze import heads_graph
 from core.support.size import Size
-from tests.helpers import cfg_text, picture, seeded_model
+from tests.helpers import cfg_text, freeze, picture, seeded_model
 
 
 def found(*rows):
@@ -73,7 +72,7 @@ def test_rounding_errors_cancel_within_a_window():
 def test_balancing_changes_channels_and_not_results(name):
     model = seeded_model(cfg_text(name))
     description = model.description
-    lite = to_lite_model(heads_graph(model), description)
+    lite = to_lite_model(freeze(model, "heads"), description)
     canvases = np.random.default_rng(0).random((2, *description.network.input_shape), np.float32)
     before = measure(lite, description, canvases, 2)
     predicted = dict(before)

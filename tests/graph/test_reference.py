@@ -7,7 +7,6 @@ from PIL import Image
 
 from core import Detector, common, slim, yolov3
 from core.darknet.cfg import read_cfg
-from core.darknet.identify import read_weights
 from core.darknet.stock import COCO_ANCHORS, COCO_NAMES, STOCK_MODELS, stock_network
 from core.graph.builder import build_layers
 from core.graph.checkpoint import assign_weights
@@ -18,6 +17,7 @@ from tests.helpers import (
     assert_matches_darknet,
     freeze,
     load_graph,
+    read_weights,
     reference_runs,
     run_detections,
 )

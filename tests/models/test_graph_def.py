@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
-from core.graph.freeze import heads_graph
-from core.graph.nodes import from_graph_def, to_graph_def
+from core.graph.nodes import to_graph_def
 from core.models.formats import PB, ModelFile
 from core.models.graph_def import stored_nodes
-from core.models.pb_file import read_pb
+from core.models.pb_file import network_graph, read_pb
 from core.support.errors import InputError
-from tests.helpers import cfg_text, seeded_model
+from tests.helpers import cfg_text, freeze, seeded_model
 
 
 @pytest.mark.parametrize("dtype", [tf.float32, tf.int32, tf.int64, tf.bfloat16])
@@ -26,11 +25,10 @@ def test_constants_in_each_of_their_encodings(dtype, value, shape):
 
 def test_a_graph_comes_back_as_it_was():
     model = seeded_model(cfg_text("every_layer"))
-    original = heads_graph(model)
-    written = {
-        node.name: node
-        for node in to_graph_def(from_graph_def(original, model.description).values()).node
-    }
+    original = freeze(model, "heads")
+    nodes = stored_nodes(memoryview(original.SerializeToString()))
+    read = network_graph(nodes, model.description.network)
+    written = {node.name: node for node in to_graph_def(read.values()).node}
     assert len(written) == len(original.node)
     for node in original.node:
         if node.op == "Const":
