@@ -1,6 +1,5 @@
 """Pictures in, detections out, on whichever runtime fits the model and the job."""
 
-import io
 import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -12,7 +11,7 @@ from .detection.placement import trimmed_size
 from .detection.postprocess import DEFAULT_IOU, DEFAULT_SCORE, find_objects
 from .detection.resize import network_input
 from .detection.result import Detections
-from .media.images import ImageSource, Pixels, load_pixels
+from .media.images import ImageSource, Pixels, is_one_picture, load_pixels
 from .models.description import Description
 from .models.loading import ModelSource, describe_model, find_model
 from .models.model import ModelKeywords, ModelOptions
@@ -158,8 +157,7 @@ class Detector:
 
         Another thread iterates over `images`, and takes a picture only when work on it can start.
         """
-        is_one = isinstance(images, str | os.PathLike | bytes | bytearray | io.IOBase)
-        if is_one or not isinstance(images, Iterable) or 1 < getattr(images, "ndim", 4) < 4:
+        if is_one_picture(images):
             raise InputError(
                 f"got one {type(images).__name__}; expected an iterable of pictures, such as a "
                 "list of paths. For one picture, call detect"

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable
+from typing import Any
 
 from ..media.folders import files_under
-from ..media.images import ImageSource, image_size
+from ..media.images import ImageSource, image_size, is_one_picture
 from ..support.errors import InputError
 from ..support.path_lists import LIST_SUFFIXES, listed_paths
 
@@ -15,11 +16,11 @@ def _refuse(error: InputError) -> None:
 
 def picture_files(pictures: ImageSource | Iterable[ImageSource]) -> list[ImageSource]:
     """Open folders and lists, and find most bad files before the slow work."""
-    is_one = isinstance(pictures, str | bytes) or 1 < getattr(pictures, "ndim", 4) < 4
+    given: Any = [pictures] if is_one_picture(pictures) else pictures
     found: list[ImageSource] = []
-    for picture in pictures if isinstance(pictures, Iterable) and not is_one else [pictures]:
+    for picture in given:
         if not isinstance(picture, str | os.PathLike):
-            found.append(picture)  # type: ignore[arg-type]
+            found.append(picture)
         elif os.path.isdir(picture):
             if not (files := list(files_under(picture))):
                 raise InputError("no pictures in this folder or below it", picture)

@@ -31,8 +31,7 @@ from .drift import SCORE_TOLERANCE, Drift
 from .pictures import picture_files
 
 if TYPE_CHECKING:
-    from functools import partial
-from typing_extensions import Unpack
+    from typing_extensions import Unpack
 
 _SEARCH_SCORE = 0.1  # below the usual threshold, for `Drift`
 _DECODED_RANGE = 8  # past this a logit's probability is all but 0 or 1, so int8 stops there

@@ -3,7 +3,7 @@
 import io
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache, partial
 from typing import IO, Any, Protocol
@@ -247,3 +247,9 @@ def _from_array(source: Any) -> Pixels:
     if pixels.shape[2] == 4:
         return np.asarray(_to_rgb(Image.fromarray(pixels)))
     return pixels if pixels.shape[2] == 3 else pixels.repeat(3, axis=2)
+
+
+def is_one_picture(given: object) -> bool:
+    """Tells a picture from an iterable of pictures, though paths, files and arrays iterate too."""
+    is_file = isinstance(given, str | os.PathLike | bytes | bytearray | memoryview | io.IOBase)
+    return is_file or not isinstance(given, Iterable) or 1 < getattr(given, "ndim", 4) < 4

@@ -181,8 +181,7 @@ def read_pb(file: ModelFile) -> PbFile:
 
 def describe(file: ModelFile, options: ModelOptions) -> Description:
     with _opened(file) as (_, description):
-        pass
-    return options.apply_to_stored(description, file.path)
+        return options.apply_to_stored(description, file.path)
 
 
 def load(file: ModelFile, options: ModelOptions) -> Model:
