@@ -57,6 +57,19 @@ def require_known_anchors(network: Network, options: ModelOptions, file: Path) -
         raise UnknownAnchors(network, file)
 
 
+def _refuse_other_anchors_beside(weights: Path, network: Network) -> None:
+    try:
+        beside = read_cfg(weights.with_suffix(".cfg"))
+    except InputError:
+        return
+    if beside.heads and beside.heads[0].layer.anchors != network.heads[0].layer.anchors:
+        raise InputError(
+            f"fits {network.source} with COCO's anchors, but {beside.source} beside it has others; "
+            "add the --cfg or the --anchors of its training",
+            weights,
+        )
+
+
 def note_stock_reading(network: Network, options: ModelOptions) -> None:
     masks = " / ".join(",".join(map(str, head.layer.mask)) for head in network.heads)
     anchors = "COCO's anchors" if options.anchors is None else "the given anchors"
@@ -85,6 +98,8 @@ def _open(path: Path, options: ModelOptions) -> tuple[Contents, Description]:
     contents = identify_whole(path, None if options.cfg is None else read_cfg(options.cfg))
     if options.cfg is None:
         require_known_anchors(contents.network, options, path)
+        if options.anchors is None:
+            _refuse_other_anchors_beside(path, contents.network)
     resize, _ = trained_resize(contents.file)
     return contents, options.apply(describe_network(contents.network, resize))
 
