@@ -2,6 +2,7 @@
 
 import argparse
 
+from ..support.processor import prefer_onednn
 from ..support.tables import format_table
 from ..timing import benchmark
 from . import options
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    prefer_onednn()
     options.check_json(arguments, [arguments.image, *options.model_files(arguments)])
     keywords = options.detector_keywords(arguments)
     times = benchmark(arguments.model, arguments.image, arguments.runs, **keywords)._asdict()

@@ -18,6 +18,7 @@ from ..media.addresses import is_address, redact_address
 from ..media.images import MAX_PIXELS
 from ..media.video import Timing
 from ..support.errors import InputError
+from ..support.processor import prefer_onednn
 from ..support.progress import progress
 from ..support.tables import format_table, printable
 from . import options
@@ -146,6 +147,7 @@ def _detect(arguments: argparse.Namespace) -> int:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    prefer_onednn()
     for word in (arguments.classes or [])[1:]:
         is_source = is_address(word) or Path(word).suffix.lower() in MEDIA_SUFFIXES
         if is_source or (not arguments.sources and os.path.exists(word)):

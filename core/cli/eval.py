@@ -6,6 +6,7 @@ from typing import Any
 from ..evaluation.job import evaluate_model
 from ..evaluation.report import EVAL_SCORE, Report
 from ..support.errors import InputError
+from ..support.processor import prefer_onednn
 from ..support.tables import format_table
 from . import options
 
@@ -60,6 +61,7 @@ def _as_text(figures: dict[str, Any]) -> str:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    prefer_onednn()
     if arguments.results == "-":
         raise InputError("--results takes a file's name; only --json can print")
     prints_json = arguments.json == "-"

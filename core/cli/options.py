@@ -14,7 +14,6 @@ from ..models.model import ModelKeywords, ModelOptions
 from ..runtimes.table import RUNTIMES
 from ..support.files import PathName
 from ..support.outputs import OutputGuard, write_whole
-from ..support.processor import prefer_onednn
 from ..support.size import Size
 
 
@@ -147,7 +146,6 @@ def add_detector(parser: argparse.ArgumentParser, score: float = DEFAULT_SCORE) 
 
 def detector_keywords(arguments: argparse.Namespace) -> DetectorKeywords:
     """`Detector`'s keywords, from the flags of `add_model` and `add_detector`."""
-    prefer_onednn()  # which the CPU rewrites need
     given = vars(arguments).keys() & DetectorKeywords.__annotations__
     return cast(DetectorKeywords, {name: getattr(arguments, name) for name in given})
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..detection.placement import RESIZE_MODES
 from ..support.errors import InputError
+from ..support.processor import prefer_onednn
 from ..support.size import Size
 from ..training.history import Metrics
 from ..training.recipe import CHOICES, Recipe, flag_for
@@ -138,6 +139,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_setting(group, "saturation", "the largest factor, up or down")
     _add_setting(group, "exposure", "the largest factor, up or down")
     _add_setting(group, "multi_scale", "a new input size every ten steps")
+    _add_setting(
+        group, "plain_steps", "last steps with only flips (default: a quarter, up to 5 epochs)"
+    )
 
     group = parser.add_argument_group("the loss")
     _add_setting(group, "lambda_conf", "the weight of the confidence term")
@@ -170,6 +174,7 @@ def _report(result: TrainingResult, best: Metrics) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    prefer_onednn()
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     if not given.get("stored_pixels"):
         given.pop("stored_pixels", None)  # a switch that is left out says nothing

@@ -195,11 +195,12 @@ class InSession(Consumer):
         model = load_model(file, options) if file.format is CHECKPOINT else None
         if model is None:
             self.description = options.apply_to_finished(_describe(file, NO_OPTIONS), file.path)
-        from ..graph import stock_session
+        from ..graph import devices, stock_session
 
-        self._tools = stock_session
+        self._tools, self._copies = stock_session, 1
         if model:
             self.description, self._session = model.description, stock_session.open_variables(model)
+            self._copies = devices.least_batch()
         else:
             self._session = stock_session.open_frozen(file)
         # Options change what the graph does around the network, so we then do that part.
@@ -212,13 +213,16 @@ class InSession(Consumer):
     def _fetch(self, names: list[str], **feeds: Any) -> list[Any]:
         return [values[0] for values in self._tools.run(self._session, names, feeds)]
 
+    def _from_canvas(self, names: list[str], canvas: Floats) -> list[Floats]:
+        return self._fetch(names, **{INPUT_NAME: np.stack([canvas] * self._copies)})
+
     def heads(self, canvas: Floats) -> list[Floats]:
-        return self._fetch(self._heads, **{INPUT_NAME: canvas[None]})
+        return self._from_canvas(self._heads, canvas)
 
     def layers(self, pixels: Pixels) -> Iterator[tuple[int, Floats]]:
         if self.description.is_plain:
             tensors = self._tools.layer_tensors(self._session, self.description.network)
-            values = self._fetch(list(tensors.values()), **{INPUT_NAME: self.fit(pixels)[0][None]})
+            values = self._from_canvas(list(tensors.values()), self.fit(pixels)[0])
             yield from zip(tensors, values, strict=True)
 
     def run(self, pixels: Pixels, score: float, iou: float) -> Outcome:

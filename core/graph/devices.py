@@ -6,10 +6,13 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
+from functools import cache
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..support.parallel import usable_cores
+from ..support.processor import IS_X86, has_avx512
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +42,27 @@ def session_config(threads: int | None = None) -> tf.ConfigProto:
     config = tf.ConfigProto(intra_op_parallelism_threads=threads or 0)
     config.gpu_options.allow_growth = True
     return config
+
+
+def has_onednn() -> bool:
+    """Call this after `set_up_devices`."""
+    config = session_config()
+    config.use_per_session_threads = True  # a later session may size the shared ones
+    with tf.Graph().as_default(), tf.Session(config=config) as session:
+        matrices, trace = tf.placeholder(tf.float32, [2, 2, 2]), tf.RunMetadata()
+        feeds, options = {matrices: np.ones((2, 2, 2))}, tf.RunOptions(output_partition_graphs=True)
+        session.run(tf.matmul(matrices, matrices), feeds, options, trace)
+    return any("Mkl" in node.op for part in trace.partition_graphs for node in part.node)
+
+
+@cache
+def least_batch() -> int:
+    """For a graph of variables, which is to get a lone picture so many times.
+
+    Without AVX-512, oneDNN has only its reference code for one picture and a kernel in a variable.
+    That is hundreds of times slower.
+    """
+    return 2 if IS_X86 and not has_avx512() and not has_gpu() and has_onednn() else 1
 
 
 def device_name(threads: int | None = None) -> str:

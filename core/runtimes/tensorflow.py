@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from ..graph.devices import has_gpu, note_unusable_gpu, session_config, set_up_devices
+from ..graph.devices import has_gpu, has_onednn, note_unusable_gpu, session_config, set_up_devices
 from ..graph.nodes import to_graph_def
 from ..models.description import INPUT_NAME
 from ..models.graph_def import Graph, Node
@@ -23,15 +23,6 @@ def _processor_config() -> tf.ConfigProto:
     optimisers.optimizers.append("remap")
     optimisers.meta_optimizer_iterations = optimisers.ONE
     return config
-
-
-def _has_onednn(config: tf.ConfigProto) -> bool:
-    """TensorFlow's other batched product is so slow that the rewrites would lose."""
-    with tf.Graph().as_default(), tf.Session(config=config) as session:
-        matrices, trace = tf.placeholder(tf.float32, [2, 2, 2]), tf.RunMetadata()
-        feeds, options = {matrices: np.ones((2, 2, 2))}, tf.RunOptions(output_partition_graphs=True)
-        session.run(tf.matmul(matrices, matrices), feeds, options, trace)
-    return any("Mkl" in node.op for part in trace.partition_graphs for node in part.node)
 
 
 def _into_variables(graph: Graph) -> tuple[list[Node], dict[str, Floats]]:
@@ -65,7 +56,8 @@ def load(request: Request) -> Engine:
     config = session_config(request.threads)
     if not has_gpu():
         config.MergeFrom(_processor_config())
-    if request.tune and not has_gpu() and _has_onednn(config):
+    # TensorFlow's other batched product is so slow that the rewrites would lose.
+    if request.tune and not has_gpu() and has_onednn():
         graph = rewrites.tune(graph, network, rewrites.TENSORFLOW)
         graph[INPUT_NAME] = input_node(network, batch=1)
     nodes, kernels = _into_variables(graph)

@@ -2,12 +2,14 @@
 
 import os
 import platform
+from functools import cache
 
 import numpy as np
 
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
+@cache
 def has_avx512() -> bool:
     found = np.show_config("dicts")["SIMD Extensions"].get("found", ())
     return any(name.startswith(("AVX512", "X86_V4")) for name in found)
@@ -16,8 +18,7 @@ def has_avx512() -> bool:
 def prefer_onednn() -> None:
     """Call this before TensorFlow's import, which turns it on only for recent processors.
 
-    Only a process that runs nothing but frozen graphs may. On older processors, oneDNN can be
-    hundreds of times slower with kernels that are variables.
+    Only the commands do. In a user's process it could slow their own graphs: see `least_batch`.
     """
     if IS_X86:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")

@@ -64,7 +64,8 @@ class Batches:
 
     def examples(self, number: int) -> list[Example]:
         recipe, images, magnify = self._recipe, self._images, 1.0
-        if recipe.augmentation.multi_scale:
+        settings = recipe.augmentation_at(number // recipe.accumulate + 1)
+        if settings.multi_scale:
             period = number // recipe.accumulate // _STEPS_AT_ONE_SIZE
             rng = np.random.default_rng([recipe.seed, _SIZE, period])
             magnify = _MOST_MAGNIFICATION ** rng.uniform(-1, 1)
@@ -75,7 +76,7 @@ class Batches:
             rng = np.random.default_rng([recipe.seed, _PICTURE, epoch, index])
             canvas = self.canvas(magnify)
             examples.append(
-                augment(image, images, self._description, canvas, magnify, recipe.augmentation, rng)
+                augment(image, images, self._description, canvas, magnify, settings, rng)
             )
         return examples
 

@@ -72,6 +72,7 @@ def _read(net: Section, head: Section) -> dict[str, Any]:
         "freeze": 0,
         "freeze_batch_norm": False,
         "ema": 0.0,
+        "plain_steps": 0,
     }
     if "max_batches" in net.unread:
         settings["steps"] = net.integer("max_batches")

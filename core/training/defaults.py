@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 _BOXES_FOR_FULL_RATE = 100
 _SHARE_WITH_KEPT_HEADS = 0.05
 _WARMUP_WITH_KEPT_HEADS = 50
+_PLAIN_EPOCHS = 5  # at most, or a small dataset would be learnt by heart
 _SAVES = 8
 _MOST_STEPS_UNSAVED = 1000
 
@@ -79,6 +80,7 @@ def complete_recipe(start: StartingModel, dataset: Dataset, settings: Mapping[st
         # Adam's first steps move every weight by the full rate, which undoes a trained head.
         "warmup": max(min(steps // 20, 500), _WARMUP_WITH_KEPT_HEADS if start.keeps_heads else 0),
         "freeze_batch_norm": start.knows_every_class,
+        "plain_steps": min(steps // 4, math.ceil(_PLAIN_EPOCHS * len(dataset) / per_step)),
         "save_every": min(max(math.ceil(steps / _SAVES), 50), _MOST_STEPS_UNSAVED),
     }
     return recipe.with_settings({**defaults, **given})

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..evaluation.held_out import RECORD_FILE, RUN_FILE, PictureRecord
+from ..models.loading import load_model
 from ..models.locate import locate
 from ..models.model import Model
 from ..support.errors import InputError
@@ -27,7 +28,6 @@ from ..support.outputs import check_folder, staged_files, write_whole
 from ..support.versions import FORMAT_VERSION, check_format_version
 from .data import DataOptions, TrainingData
 from .history import Metrics
-from .pretrained import load_for_training
 from .recipe import Recipe
 
 State = Mapping[str, NDArray[Any]]  # the optimiser's variables by name
@@ -159,7 +159,7 @@ class RunFolder:
             step, history = int(place["step"]), [Metrics(*row) for row in place["history"]]
         except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
             raise self._damaged(path) from None
-        return Checkpoint(load_for_training(file), step, history, state or None)
+        return Checkpoint(load_model(file), step, history, state or None)
 
     def write_best(self, model: Model, step: int) -> None:
         from ..graph.checkpoint import write_checkpoint

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,10 +14,10 @@ from ..darknet.weights import ConvWeights
 from ..evaluation.held_out import run_of
 from ..models.darknet_files import UnknownAnchors, complete_options, trained_resize
 from ..models.description import Description, require_detector
-from ..models.formats import CHECKPOINT, FROZEN, WEIGHTS, ModelFile
+from ..models.formats import FROZEN, WEIGHTS
 from ..models.loading import load_model
 from ..models.locate import locate
-from ..models.model import NO_OPTIONS, Model, ModelOptions, describe_network
+from ..models.model import ModelOptions, describe_network
 from ..support.errors import InputError
 from ..support.files import PathName
 
@@ -49,13 +48,6 @@ def _network_named(cfg: PathName) -> Network:
     return stock_network(str(cfg).lower()) if is_stock else read_cfg(cfg)
 
 
-def load_for_training(file: ModelFile, options: ModelOptions = NO_OPTIONS) -> Model:
-    if file.format is CHECKPOINT:
-        # Loading one would else turn oneDNN on, and a resumed run differ from an unbroken one.
-        import_module("tensorflow")
-    return load_model(file, options)
-
-
 def _read(weights: PathName | None, options: ModelOptions) -> Pretrained:
     if weights is None:
         if options.cfg is None:
@@ -69,10 +61,10 @@ def _read(weights: PathName | None, options: ModelOptions) -> Pretrained:
         raise InputError(_FOLDED, weights)
     if file.format is not WEIGHTS:
         try:
-            model, knows_anchors = load_for_training(file, ModelOptions(cfg=options.cfg)), True
+            model, knows_anchors = load_model(file, ModelOptions(cfg=options.cfg)), True
         except UnknownAnchors as unknown:
             stock = ModelOptions(anchors=unknown.network.heads[0].layer.anchors)
-            model, knows_anchors = load_for_training(file, stock), False
+            model, knows_anchors = load_model(file, stock), False
         description = replace(model.description, kind="heads", precision="float32", tuned=False)
         return Pretrained(
             description, description.network.convolutions, model.weights, knows_anchors

@@ -15,12 +15,13 @@ CHOICES = {"optimizer": OPTIMIZERS, "flip": FLIPS, "precision": PRECISIONS, "box
 # Settings that count something, with the words that may stand for a number.
 _COUNTS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("steps", "save_every", "batch", "accumulate", "warmup", "seed"), ()),
+    "plain_steps": (),
     "frozen": ("early", "backbone"),
 }
 _LIMITS: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("steps", "save_every"), (1, 1e9)),
     **dict.fromkeys(("batch", "accumulate"), (1, 4096)),
-    **dict.fromkeys(("warmup", "seed"), (0, 2**63)),
+    **dict.fromkeys(("warmup", "plain_steps", "seed"), (0, 2**63)),
     **dict.fromkeys(("learning_rate", "weight_decay", "warmup_power"), (0, 10)),
     **dict.fromkeys(("zoom", "saturation", "exposure"), (1, 10)),
     **dict.fromkeys(("mosaic", "hue", "ignore_threshold", "anchor_threshold"), (0, 1)),
@@ -56,6 +57,7 @@ class Settings(TypedDict, total=False):
     saturation: float
     exposure: float
     multi_scale: bool
+    plain_steps: int
     lambda_conf: float
     lambda_class: float
     lambda_loc: float
@@ -96,6 +98,9 @@ class Augmentation:
     exposure: float = 1.5
     multi_scale: bool = False
 
+    def flips_only(self) -> "Augmentation":
+        return Augmentation(zoom=1, jitter=0, flip=self.flip, hue=0, saturation=1, exposure=1)
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -117,6 +122,9 @@ class Recipe:
     seed: int = 0
     save_every: int = 125
     augmentation: Augmentation = Augmentation()
+    # The last so many steps show pictures as detection will. Crops teach a model to find whatever
+    # the frame cuts, which the people who label a picture often leave out.
+    plain_steps: int = 0
     loss: LossOptions = LossOptions(  # noqa: RUF009
         lambda_loc=2.0,
         ignore_threshold=0.7,
@@ -150,6 +158,10 @@ class Recipe:
         warmup = max(round(self.warmup * factor), min(self.warmup, steps // 20))
         drops = self.drops and tuple((round(at * factor), scale) for at, scale in self.drops)
         return replace(self, steps=steps, warmup=warmup, drops=drops)
+
+    def augmentation_at(self, step: int) -> Augmentation:
+        is_plain = step > self.steps - self.plain_steps
+        return self.augmentation.flips_only() if is_plain else self.augmentation
 
     def settings(self) -> dict[str, Any]:
         """All settings side by side."""

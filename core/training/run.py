@@ -21,6 +21,7 @@ from .lineage import earlier_sides, resumed_data
 from .pretrained import read_pretrained
 from .recipe import Recipe, Settings, checked_settings, flag_for
 from .start import StartingModel, starting_model
+from .validation import misses_its_classes
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -103,6 +104,16 @@ def _is_contender(start: StartingModel, data: TrainingData) -> bool:
     return start.keeps_heads and unscored <= set(start.known_classes)
 
 
+def _as_tried(start: StartingModel, data: TrainingData) -> StartingModel:
+    """The gentle defaults protect what a model knows, and would hold back one that must learn."""
+    if not start.keeps_heads or not misses_its_classes(
+        start.model, data.training, start.known_classes
+    ):
+        return start
+    log.info("the model finds next to none of the data's objects, so it trains as for new classes")
+    return start._replace(known_classes=())
+
+
 def train(
     data: PathName,
     output: PathName,
@@ -155,7 +166,7 @@ def train(
         options = options._replace(anchors="keep")
     seed = Recipe(seed=given.get("seed", Recipe.seed)).seed
     start = starting_model(pretrained, parts.training, classes, options, seed)
-    complete = complete_recipe(start, parts.training, {**inherited, **given})
+    complete = complete_recipe(_as_tried(start, parts), parts.training, {**inherited, **given})
     _check_sharing(complete, cluster, threads)
 
     flags = {"weights": weights, "cfg": cfg, "names": names, "anchors": anchors, "size": size}

@@ -13,7 +13,7 @@ from ..darknet.weights import BatchNorm, ConvWeights
 from ..detection.resize import LUMA
 from ..graph.builder import build_network
 from ..graph.checkpoint import assign_weights
-from ..graph.devices import has_gpu
+from ..graph.devices import has_gpu, least_batch
 from ..heads.loss import detection_loss
 from ..models.checkpoint_files import variable_names
 from ..models.model import Model
@@ -123,6 +123,8 @@ class TrainingSession:
         inputs = tf.cast(pixels, tf.float32) * (1 / 255)
         if network.channels == 1:
             inputs = tf.tensordot(inputs, LUMA, 1)
+        if is_repeated := pixels.shape[0] < least_batch():
+            inputs = tf.concat([inputs] * least_batch(), axis=0)
         convolutions = list(zip(network.convolutions, self._names, strict=True))
         frozen = {n for conv, names in convolutions if conv.position < recipe.freeze for n in names}
         is_plain_cpu = recipe.precision == "float32" and not has_gpu()
@@ -133,6 +135,8 @@ class TrainingSession:
             slim.arg_scope([slim.conv2d], same_fn=same_fn, space_to_batch=True),
         ):
             feature_maps = build_network(network, tf.cast(inputs, recipe.precision), True)
+        if is_repeated:  # a copy changes neither the batch's statistics nor the gradients
+            feature_maps = [values[:1] for values in feature_maps]
         heads, size = [head.layer for head in network.heads], tf.shape(pixels)[2:0:-1]
         loss = detection_loss(
             feature_maps, heads, size, boxes, classes, recipe.loss, check_labels=False
@@ -222,7 +226,9 @@ class TrainingSession:
 
     def run(self, batch: Floats) -> list[Floats]:
         """The averaged model's feature maps, as inference gives them."""
-        return list(self._session.run(self._feature_maps, {self._inputs: batch}))
+        fed = batch.repeat(least_batch(), axis=0) if len(batch) == 1 else batch
+        maps = self._session.run(self._feature_maps, {self._inputs: fed})
+        return [values[: len(batch)] for values in maps]
 
     def model(self, averaged: bool = False) -> Model:
         variables = self._averages if averaged else self._weights

@@ -11,10 +11,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from core import Detector
 from core.darknet.stock import stock_network
 from core.detection.resize import network_input
-from core.export.tuned import tune_graph
-from core.graph.freeze import add_detections, heads_graph
-from core.graph.nodes import from_graph_def
+from core.export.frozen import frozen_graph
+from core.export.options import ExportOptions
+from core.graph.freeze import add_detections
+from core.graph.frozen import frozen_nodes
 from core.media.images import load_pixels
+from core.models.formats import PB
 from core.models.loading import load_model
 from core.models.locate import locate
 from core.runtimes.rewrites import tune as rewrites
@@ -27,6 +29,7 @@ from tests.helpers import (
     ROOT,
     assert_matches_darknet,
     cfg_text,
+    freeze,
     load_graph,
     reference_runs,
     seeded_model,
@@ -47,7 +50,7 @@ def rewritten(monkeypatch):
 
     monkeypatch.setattr(rewrites, "tune", counting)
     monkeypatch.setattr("core.runtimes.table.IS_X86", True)
-    monkeypatch.setattr("core.runtimes.tensorflow._has_onednn", lambda config: True)
+    monkeypatch.setattr("core.runtimes.tensorflow.has_onednn", lambda: True)
     return counts
 
 
@@ -61,7 +64,7 @@ def force_tiles(monkeypatch, *tiles):
 
 
 def plain_heads(model, batch):
-    with load_graph(heads_graph(model)) as session:
+    with load_graph(freeze(model, "heads")) as session:
         outputs = [f"{head.name}:0" for head in model.description.network.heads]
         return session.run(outputs, {"inputs:0": batch})
 
@@ -123,7 +126,7 @@ def test_a_stored_tuned_graph_takes_a_batch(monkeypatch, rewritten, tmp_path, ti
     model = seeded_model(cfg_text("tiled"))
     batch = two_pictures(model)
     expected = plain_heads(model, batch)
-    graph_def, description = tune_graph(heads_graph(model), model.description)
+    graph_def, description = frozen_graph(model, ExportOptions(PB, "heads", tuned=True))
     assert Counter(node.op for node in graph_def.node)["BatchMatMulV2"] == 8
     with load_graph(graph_def) as session:
         assert_heads_close(session.run(["feature_map_1:0"], {"inputs:0": batch}), expected)
@@ -186,7 +189,7 @@ def test_the_rule_on_yolov3():
 
 def test_a_depthwise_model_is_left_alone(shared):
     model = seeded_model((shared / "models" / "yolo-fastest-1.1.cfg").read_text())
-    plain = from_graph_def(heads_graph(model), model.description)
+    plain = frozen_nodes(model)
     assert rewrites.tune(plain, model.description.network, rewrites.OPENVINO) == plain
 
 
@@ -200,6 +203,6 @@ def test_a_gpu_gets_the_plain_graph(monkeypatch, rewritten, small_pb):
 @pytest.mark.parametrize("switch", ["0", "1"])
 def test_onednn_is_noticed(monkeypatch, switch):
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", switch)
-    code = "from core.runtimes.tensorflow import _has_onednn; print(+_has_onednn(None))"
+    code = "from core.graph.devices import has_onednn; print(+has_onednn())"
     process = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
     assert process.stdout.strip() == switch, process.stderr

@@ -72,6 +72,19 @@ def test_heads_and_anchors_are_kept_or_replaced_together(dataset, anchors, keeps
     assert (next(rates) > next(rates)) == keeps
 
 
+@pytest.mark.parametrize(("order", "is_gentle"), [((0, 1, 2, 3), True), ((1, 2, 3, 0), False)])
+def test_an_unnamed_model_is_spared_only_if_its_classes_are_the_datas(
+    shapes, tmp_path, monkeypatch, order, is_gentle
+):
+    for suffix in (".weights", ".cfg"):
+        (tmp_path / f"m{suffix}").write_bytes(WEIGHTS.with_suffix(suffix).read_bytes())
+    monkeypatch.setattr("core.training.run._announce", lambda *_: None)
+    monkeypatch.setattr("core.training.run._fit", lambda folder, data, recipe, *_: recipe)
+    names = [NAMES[index] for index in order]
+    recipe = train(shapes, tmp_path / "run", weights=tmp_path / "m.weights", names=names)
+    assert (recipe.learning_rate == 0.0001) == recipe.freeze_batch_norm == is_gentle
+
+
 def test_a_one_class_model_keeps_its_stock_anchors(dataset, tmp_path):
     network = stock_network("yolov3-tiny").with_classes(1)
     model = Model(describe_network(network), seeded_weights(network))

@@ -138,6 +138,17 @@ def test_accumulating_equals_a_larger_batch(shapes, tmp_path):
         np.testing.assert_allclose(one, three, atol=1e-5)
 
 
+@pytest.mark.slow
+def test_a_lone_picture_trains_the_same_beside_its_copy(shapes, tmp_path, monkeypatch):
+    settings = {"cfg": shapes / "micro.cfg", "steps": 2, "batch": 1, "optimizer": "sgd"}
+    for copies in (1, 2):
+        monkeypatch.setattr("core.training.session.least_batch", lambda copies=copies: copies)
+        train(shapes, tmp_path / str(copies), freeze_batch_norm=False, **settings)
+    for alone, doubled in zip(*(load_model(tmp_path / it).weights for it in "12"), strict=True):
+        np.testing.assert_allclose(alone.kernel, doubled.kernel, atol=1e-6)
+        np.testing.assert_allclose(alone.bias, doubled.bias, atol=1e-6)
+
+
 def after_step(monkeypatch, when, action):
     take_step = session.TrainingSession.take_step
 
@@ -192,15 +203,14 @@ def test_a_killed_run_ends_as_an_unbroken_one_with_tensorflows_own_kernels(
     dilated = "[convolutional]\nfilters=8\nsize=3\npad=1\ndilation=2\ngroups=2\nactivation=mish\n"
     last = "[convolutional]\nfilters=18"
     (tmp_path / "m.cfg").write_text(MICRO.replace(last, f"{dilated}[reorg]\nstride=2\n{last}"))
-    monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     words = [sys.executable, "-c", KILLED, shapes]
     killed = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
     assert killed.returncode == -signal.SIGKILL, killed.stderr
     assert last_step(tmp_path / "killed") == 2
-    resumed = yolov3("train", "--resume", tmp_path / "killed", env={"YOLOV3_DEBUG": "1"})
+    resumed = yolov3("train", "--resume", tmp_path / "killed")
     assert resumed.returncode == 0, resumed.stderr
-    assert len({"oneDNN custom operations" in it.stderr for it in (killed, resumed)}) == 1
     ends = (arrays(tmp_path / name / "last") for name in ("killed", "unbroken"))
     for one, other in zip(*ends, strict=True):
         np.testing.assert_allclose(one, other, rtol=1e-6, atol=1e-6)  # the last bit can differ

@@ -110,6 +110,17 @@ def test_batches_depend_on_the_seed_and_number_alone(shapes):
     assert np.array_equal(np.concatenate(shares), pixels(7))
 
 
+def test_the_last_steps_show_pictures_as_detection_does(tmp_path):
+    images = one_red_box(tmp_path, (320, 320), (100, 60, 170, 110))
+    description = describe_network(TINY.with_size(Size(160, 160)))
+    settings = {"steps": 5, "plain_steps": 2, "accumulate": 2, "mosaic": 1, "multi_scale": True}
+    batches = Batches(images, description, Recipe().with_settings(settings))
+    plain = {(50, 30, 85, 55), (75, 30, 110, 55)}  # at half size, and mirrored
+    seen = [set(map(tuple, batches[number].boxes.reshape(-1, 4).tolist())) for number in range(10)]
+    assert [boxes <= plain for boxes in seen] == [False] * 6 + [True] * 4
+    assert set().union(*seen[6:]) == plain
+
+
 def test_the_rate_rises_and_then_falls():
     recipe = Recipe(steps=109, warmup=10, learning_rate=1)
     assert [recipe.rate(step) for step in (1, 5, 10, 60)] == pytest.approx([0.1, 0.5, 1, 0.5])
