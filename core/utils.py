@@ -250,7 +250,9 @@ def _convolution(position: int, variables: Sequence[tf.Variable]) -> Convolution
     """As much of a layer as reading its weights needs."""
     rows, columns, inputs, filters = variables[0].shape.as_list()
     layer = Convolutional(filters, rows, batch_normalize=len(variables) > len(_WITH_BIAS))
-    return Convolution(position, layer, (rows, columns, inputs, filters), Shape(1, 1, filters))
+    return Convolution(
+        position, layer, (rows, columns, inputs, filters), Shape(1, 1, filters), Shape(1, 1, inputs)
+    )
 
 
 def _node_names(

@@ -26,6 +26,7 @@ class Convolution(NamedTuple):
     layer: Convolutional
     kernel_shape: tuple[int, int, int, int]  # rows, columns, inputs per group, filters
     output: Shape
+    input: Shape
 
     @property
     def floats(self) -> int:
@@ -116,6 +117,7 @@ class Network:
                 layer,
                 (layer.size, layer.size, inputs[position].channels // layer.groups, layer.filters),
                 self.shapes[position],
+                inputs[position],
             )
             for position, layer in enumerate(self.layers)
             if isinstance(layer, Convolutional)

@@ -58,9 +58,9 @@ class ConvWeights(NamedTuple):
         return scale.astype(np.float32), (self.bias - mean * scale).astype(np.float32)
 
     def folded(self) -> "ConvWeights":
-        """The same function with no batch norm."""
+        """The same function with no batch norm, in arrays of its own that keep no file open."""
         scale, bias = self.scale_and_bias()
-        return ConvWeights(self.kernel * scale, bias) if self.batch_norm else self
+        return ConvWeights(self.kernel * scale, bias.copy())
 
 
 class WeightsFile(NamedTuple):

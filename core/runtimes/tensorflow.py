@@ -1,12 +1,15 @@
 """Running a frozen graph in a TensorFlow session."""
 
+import threading
+from contextlib import nullcontext
+
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..graph.devices import has_gpu, has_onednn, note_unusable_gpu, session_config, set_up_devices
 from ..graph.nodes import to_graph_def
 from ..models.description import INPUT_NAME
-from ..models.graph_def import Graph, Node
+from ..models.graph_def import Graph
 from ..models.pb_file import input_node
 from ..support.arrays import Floats
 from ..support.errors import CannotRun
@@ -25,28 +28,22 @@ def _processor_config() -> tf.ConfigProto:
     return config
 
 
-def _into_variables(graph: Graph) -> tuple[list[Node], dict[str, Floats]]:
-    """Turn Winograd kernels into variables `NAME/variable`, which `NAME/assign` sets to `NAME/fed`.
+def _take_out_kernels(graph: Graph, session: tf.Session) -> dict[str, tf.Tensor]:
+    """Move the kernels of matrix products into variables, and give what reads each.
 
     A variable adopts the array that it is fed, where a constant is copied several times over.
     """
-    kernels = {node.input[1] for node in graph.values() if node.op == "BatchMatMulV2"}
-    nodes, values = [], {}
-    for name, node in graph.items():
-        if name not in kernels:
-            nodes.append(node)
-            continue
+    factors = [node.input[1] for node in graph.values() if node.op in ("MatMul", "BatchMatMulV2")]
+    reads, feeds, assignments = {}, {}, []
+    for name in (name for name in factors if graph[name].op == "Const"):
         # A view of the model's file is read-only, and must not outlive the load.
-        value = values[name] = np.require(node.attr["value"], requirements="W")
-        variable, fed = f"{name}/variable", f"{name}/fed"
-        dtype, shape = {"dtype": value.dtype}, {"shape": list(value.shape)}
-        nodes += [
-            Node(variable, "VarHandleOp", attr={**dtype, **shape, "shared_name": variable}),
-            Node(fed, "Placeholder", attr={**dtype, **shape}),
-            Node(f"{name}/assign", "AssignVariableOp", (variable, fed), dtype),
-            Node(name, "ReadVariableOp", (variable,), dtype),
-        ]
-    return nodes, values
+        value = np.require(graph.pop(name).attr["value"], requirements=["C", "W"])
+        fed = tf.placeholder(value.dtype, value.shape)
+        handle = tf.raw_ops.VarHandleOp(dtype=fed.dtype, shape=fed.shape, shared_name=name)
+        assignments.append(tf.raw_ops.AssignVariableOp(resource=handle, value=fed))
+        reads[name], feeds[fed] = tf.raw_ops.ReadVariableOp(resource=handle, dtype=fed.dtype), value
+    session.run(assignments, feeds)
+    return reads
 
 
 def load(request: Request) -> Engine:
@@ -60,22 +57,22 @@ def load(request: Request) -> Engine:
     if request.tune and not has_gpu() and has_onednn():
         graph = rewrites.tune(graph, network, rewrites.TENSORFLOW)
         graph[INPUT_NAME] = input_node(network, batch=1)
-    nodes, kernels = _into_variables(graph)
-    graph_def = to_graph_def(nodes)
-    del graph, nodes  # which hold the model's file in memory, before TensorFlow makes its copies
-    with tf.Graph().as_default() as imported:
-        tf.import_graph_def(graph_def, name="")
+    session = tf.Session(graph=tf.Graph(), config=config)
+    with session.graph.as_default():
+        kernels = _take_out_kernels(graph, session)
+        graph_def = to_graph_def(graph.values())
+        del graph  # which holds the model's file in memory, before TensorFlow makes its copies
+        tf.import_graph_def(graph_def, kernels, name="")
     del graph_def
-    session = tf.Session(graph=imported, config=config)
-    if kernels:
-        feeds = {f"{name}/fed:0": value for name, value in kernels.items()}
-        session.run([f"{name}/assign" for name in kernels], feeds)
     call = session.make_callable([f"{head.name}:0" for head in network.heads], [f"{INPUT_NAME}:0"])
     is_rounded = request.description.precision == "bfloat16"
+    # Each picture that is under way has feature maps of its own.
+    turn = nullcontext() if has_gpu() else threading.Semaphore(request.side_by_side)
 
     def run(batch: Floats) -> list[Floats]:
         try:
-            return list(call(batch))
+            with turn:
+                return list(call(batch))
         except tf.errors.AbortedError:  # oneDNN has no kernel for it
             if not is_rounded:
                 raise
@@ -83,4 +80,6 @@ def load(request: Request) -> Engine:
                 "TensorFlow cannot run bfloat16 on this processor; use a float32 export"
             ) from None
 
+    # The first run copies the graph. Only this thread can reuse the memory that loading has freed.
+    run(np.zeros((1, *network.input_shape), np.float32))
     return run

@@ -55,6 +55,7 @@ def test_a_written_cfg_reads_back():
 def test_all_agree(seed, tmp_path, monkeypatch):
     # Such small layers would never be rewritten.
     monkeypatch.setattr(rewrites, "best_tile", lambda conv, _: best_tile(conv, -np.inf))
+    monkeypatch.setattr(rewrites, "TENSORFLOW", rewrites.Costs(0, largest_kernel=64))
     model, photos = seeded_model(random_cfg(seed), seed), tmp_path / "photos"
     photos.mkdir()
     Image.fromarray(picture(70, 50, seed)).save(photos / "a.png")
@@ -81,7 +82,7 @@ def test_all_agree(seed, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("batch_norm", [0, 1])
 @pytest.mark.parametrize("after_a_sum", [False, True])
-def test_no_activation_is_fused_wrongly(tmp_path, batch_norm, after_a_sum):
+def test_no_activation_is_fused_wrongly(tmp_path, monkeypatch, batch_norm, after_a_sum):
     """TensorFlow fuses each with what comes before it, and has lost slopes and lacked kernels."""
     text = "[net]\nwidth=8\nheight=8\n[convolutional]\nfilters=4\nactivation=linear\n"
     for activation in layers.ACTIVATIONS:
@@ -92,3 +93,9 @@ def test_no_activation_is_fused_wrongly(tmp_path, batch_norm, after_a_sum):
     write_checkpoint(model, tmp_path / "m")
     for path in (tmp_path / "m", export_model(model, tmp_path / "m.pb").path):
         assert verify(path, model).faults == []
+    monkeypatch.setattr(rewrites, "TENSORFLOW", rewrites.Costs(0, largest_kernel=0))
+    canvas = np.random.default_rng(0).random((8, 8, 3), np.float32)
+    (expected,) = feature_maps(model.description.network, model.weights, canvas)
+    with Detector(model, runtime="tensorflow") as detector:
+        (tuned,) = detector.runtime.run(canvas[None])
+    np.testing.assert_allclose(tuned[0], expected, rtol=1e-5, atol=HEAD_TOLERANCE)

@@ -61,6 +61,8 @@ def force_tiles(monkeypatch, *tiles):
         return best_tile(conv, -np.inf) and tiles[conv.position % len(tiles)]
 
     monkeypatch.setattr(rewrites, "best_tile", forced)
+    if tiles[0] == 2:  # and then the other layers become products
+        monkeypatch.setattr(rewrites, "TENSORFLOW", rewrites.Costs(0, largest_kernel=0))
 
 
 def plain_heads(model, batch):
@@ -109,6 +111,22 @@ def test_any_tile_on_any_size(monkeypatch, rewritten, runtime, size, tiles):
     with Detector(model, runtime=runtime) as detector:
         assert_heads_close(detector.runtime.run(batch), plain_heads(model, batch))
     assert rewritten[0]["BatchMatMulV2"] == 8
+
+
+@pytest.mark.parametrize(
+    ("side", "size", "stride", "padding"), [(9, 3, 2, 1), (10, 3, 2, 1), (8, 1, 2, 0), (7, 5, 1, 0)]
+)
+def test_a_large_kernel_becomes_a_product(monkeypatch, rewritten, side, size, stride, padding):
+    monkeypatch.setattr(rewrites, "TENSORFLOW", rewrites.Costs(np.inf, largest_kernel=0))
+    model = seeded_model(
+        f"[net]\nwidth={side}\nheight={side + 2}\n[convolutional]\nfilters=32\nsize={size}\n"
+        f"stride={stride}\npadding={padding}\nactivation=leaky\n"
+        "[convolutional]\nfilters=6\nactivation=linear\n[yolo]\nanchors=5,5\nclasses=1"
+    )
+    batch = two_pictures(model)
+    with Detector(model, runtime="tensorflow") as detector:
+        assert_heads_close(detector.runtime.run(batch), plain_heads(model, batch))
+    assert (rewritten[0]["MatMul"], rewritten[0]["Conv2D"]) == (2, 0)
 
 
 @pytest.mark.parametrize("tune", [False, True])

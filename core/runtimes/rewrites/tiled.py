@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ...darknet.layers import Shape
+from ...darknet.network import Convolution
 from ...graph.node_builder import Builder, aligned_floats
 from ...support.arrays import Floats
 from .winograd import transforms
@@ -89,6 +90,23 @@ class TileBuilder(Builder):
         sources[order.row_numbers()] = tiled.order.row_numbers()
         name = self.add("GatherV2", self._as_rows(tiled), sources, 0)
         return Tiled(name, order, tiled.channels, (order.rows, -1, tiled.channels))
+
+    def windows(self, padded: str, conv: Convolution) -> Tiled:
+        """What each output pixel sees of one picture, as that pixel's channels."""
+        layer, channels = conv.layer, conv.kernel_shape[2]
+        height, width = (side + 2 * layer.padding for side in conv.input[:2])
+        numbers = np.arange(height * width).reshape(height, width)
+        seen = sliding_window_view(numbers, (layer.size,) * 2)[:: layer.stride, :: layer.stride]
+        name = self.add("GatherV2", self.reshape(padded, (-1, channels)), seen.ravel(), 0)
+        return Tiled(name, Order(*seen.shape[:2], 1), layer.size**2 * channels, (-1, channels))
+
+    def multiply(self, source: Tiled, kernel: Floats) -> Tiled:
+        """Each pixel's channels by the kernel. `source` has no blocks."""
+        filters = kernel.shape[3]
+        matrix = aligned_floats((source.channels, filters))
+        matrix.reshape(kernel.shape)[:] = kernel
+        name = self.add("MatMul", self.view(source, (-1, source.channels)).name, matrix)
+        return Tiled(name, source.order, filters, (-1, filters))
 
     def _patches(self, source: Tiled, order: Order) -> str:
         """`[position in patch, everything else]`. The border comes from one added row of zeros."""

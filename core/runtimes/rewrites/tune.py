@@ -1,5 +1,6 @@
 """The pass: Winograd convolutions where they pay, with what lies between them in tile order."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,11 +21,13 @@ class Costs(NamedTuple):
 
     overhead: float  # of one rewritten layer's extra operations, in multiply-adds
     one_picture: bool = True  # whether the batch is fixed at 1
+    largest_kernel: float = math.inf  # in values; a larger one becomes a matrix product
 
 
-TENSORFLOW = Costs(overhead=60e6)
+# TensorFlow copies a constant ten times over, and only a product is quick with a variable instead.
+TENSORFLOW = Costs(overhead=60e6, largest_kernel=100_000)
 OPENVINO = Costs(overhead=10e6)
-ANY_BATCH = TENSORFLOW._replace(one_picture=False)
+ANY_BATCH = Costs(TENSORFLOW.overhead, one_picture=False)
 
 
 class _Pass:
@@ -66,16 +69,23 @@ class _Pass:
         builder, source = self.builder, node.input[0]
         height, width, filters = conv.output
         channels = conv.kernel_shape[2]
+        layer, kernel = conv.layer, constant_input(self.plain, node)
+        is_large = kernel.size > self.costs.largest_kernel
         if tile := best_tile(conv, self.costs.overhead):
-            kernel, bias = (constant_input(self.plain, user) for user in (node, bias_add))
-            return builder.convolve(
-                self.unblocked(source, Shape(height, width, channels)), kernel, bias, tile
-            )
-        layer = conv.layer
-        if (layer.size, layer.stride) == (1, 1) and (tiled := self.lean(source)):
-            products = self.repeat(node, builder.view(tiled, (1, 1, -1, channels)))
-            products = products._replace(channels=filters, shape=(1, 1, -1, filters))
-            return self.repeat(bias_add, products)
+            tiled = self.unblocked(source, conv.input)
+            return builder.convolve(tiled, kernel, constant_input(self.plain, bias_add), tile)
+        if (layer.size, layer.stride, layer.padding) == (1, 1, 0):
+            lean = self.lean(source)
+            if is_large:
+                pixels = lean or builder.from_nhwc(self.nhwc(source), conv.input)
+                return self.repeat(bias_add, builder.multiply(pixels, kernel))
+            if lean:
+                products = self.repeat(node, builder.view(lean, (1, 1, -1, channels)))
+                products = products._replace(channels=filters, shape=(1, 1, -1, filters))
+                return self.repeat(bias_add, products)
+        elif is_large and node.attr["padding"] == "VALID" and height * width < 2 * filters:
+            windows = builder.windows(self.nhwc(source), conv)
+            return self.repeat(bias_add, builder.multiply(windows, kernel))
         return None
 
     def operation(self, node: Node) -> Tiled | None:
