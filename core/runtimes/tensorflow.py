@@ -42,7 +42,8 @@ def _take_out_kernels(graph: Graph, session: tf.Session) -> dict[str, tf.Tensor]
         handle = tf.raw_ops.VarHandleOp(dtype=fed.dtype, shape=fed.shape, shared_name=name)
         assignments.append(tf.raw_ops.AssignVariableOp(resource=handle, value=fed))
         reads[name], feeds[fed] = tf.raw_ops.ReadVariableOp(resource=handle, dtype=fed.dtype), value
-    session.run(assignments, feeds)
+    if assignments:  # a session refuses to run an empty graph
+        session.run(assignments, feeds)
     return reads
 
 
