@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from ..darknet.cfg import read_cfg, read_cfg_text
@@ -41,33 +42,29 @@ def complete_options(weights: Path, options: ModelOptions) -> ModelOptions:
 class UnknownAnchors(InputError):
     """The weights fit `network`, whose anchors are only the stock ones."""
 
-    def __init__(self, network: Network, file: Path) -> None:
+    def __init__(self, network: Network, file: Path, doubt: str) -> None:
         super().__init__(
-            f"fits {network.source} with {counted_classes(network.classes)}, but does not hold its "
-            "anchors, and guessed ones give wrong boxes; add the --cfg or the --anchors of its "
-            "training",
+            f"fits {network.source} with {counted_classes(network.classes)}, but {doubt}; add the "
+            "--cfg or the --anchors of its training",
             file,
         )
         self.network = network
 
 
-def require_known_anchors(network: Network, options: ModelOptions, file: Path) -> None:
+def doubt_about_anchors(network: Network, file: Path) -> str | None:
     """Weights that come with no cfg are a stock network's, whose anchors suit only COCO."""
-    if options.anchors is None and network.classes != COCO_CLASSES:
-        raise UnknownAnchors(network, file)
+    if network.classes != COCO_CLASSES:
+        return "does not hold its anchors, and guessed ones give wrong boxes"
+    with suppress(InputError):
+        beside = read_cfg(file.with_suffix(".cfg"))
+        if beside.heads and beside.heads[0].layer.anchors != network.heads[0].layer.anchors:
+            return f"{beside.source} beside it has other anchors than COCO's"
+    return None
 
 
-def _refuse_other_anchors_beside(weights: Path, network: Network) -> None:
-    try:
-        beside = read_cfg(weights.with_suffix(".cfg"))
-    except InputError:
-        return
-    if beside.heads and beside.heads[0].layer.anchors != network.heads[0].layer.anchors:
-        raise InputError(
-            f"fits {network.source} with COCO's anchors, but {beside.source} beside it has others; "
-            "add the --cfg or the --anchors of its training",
-            weights,
-        )
+def require_known_anchors(network: Network, options: ModelOptions, file: Path) -> None:
+    if options.anchors is None and (doubt := doubt_about_anchors(network, file)):
+        raise UnknownAnchors(network, file, doubt)
 
 
 def note_stock_reading(network: Network, options: ModelOptions) -> None:
@@ -98,8 +95,6 @@ def _open(path: Path, options: ModelOptions) -> tuple[Contents, Description]:
     contents = identify_whole(path, None if options.cfg is None else read_cfg(options.cfg))
     if options.cfg is None:
         require_known_anchors(contents.network, options, path)
-        if options.anchors is None:
-            _refuse_other_anchors_beside(path, contents.network)
     resize, _ = trained_resize(contents.file)
     return contents, options.apply(describe_network(contents.network, resize))
 

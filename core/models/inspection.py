@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..darknet.cfg import read_cfg
 from ..darknet.identify import identify
 from ..darknet.network import Network
-from ..darknet.stock import COCO_CLASSES
 from ..darknet.weights import ConvWeights, WeightsFile
 from ..support.files import PathName
 from ..support.size import Size
-from .darknet_files import UnknownAnchors, complete_options
+from .darknet_files import UnknownAnchors, complete_options, doubt_about_anchors
 from .description import Description
 from .formats import CFG, FROZEN, WEIGHTS, ModelFile
 from .loading import describe_model, load_model
@@ -46,7 +45,9 @@ def inspect_model(model: PathName, **options: "Unpack[ModelKeywords]") -> Inspec
         if not contents.is_whole:
             start = replace(network, layers=network.layers[: network.convolutions[held - 1][0] + 1])
             return Inspection(file, sized(start), None, contents.read(), header, network.source)
-        has_anchors = cfg or given.anchors is not None or network.classes == COCO_CLASSES
+        has_anchors = (
+            cfg or given.anchors is not None or not doubt_about_anchors(network, file.path)
+        )
         if not (network.heads and has_anchors):
             return Inspection(file, sized(network), None, contents.read(), header)
     if file.format in (CFG, *FROZEN) or not file.format.holds_weights:

@@ -9,10 +9,15 @@ from ..darknet import layers
 from ..darknet.cfg import read_cfg
 from ..darknet.identify import identify
 from ..darknet.network import Convolution, Network
-from ..darknet.stock import COCO_CLASSES, STOCK_MODELS, stock_network
+from ..darknet.stock import STOCK_MODELS, stock_network
 from ..darknet.weights import ConvWeights
 from ..evaluation.held_out import run_of
-from ..models.darknet_files import UnknownAnchors, complete_options, trained_resize
+from ..models.darknet_files import (
+    UnknownAnchors,
+    complete_options,
+    doubt_about_anchors,
+    trained_resize,
+)
 from ..models.description import Description, require_detector
 from ..models.formats import FROZEN, WEIGHTS
 from ..models.loading import load_model
@@ -84,7 +89,7 @@ def _read(weights: PathName | None, options: ModelOptions) -> Pretrained:
         beside.apply(describe_network(cfg or contents.network, resize)),
         contents.network.convolutions[: contents.held],
         contents.read(),
-        knows_anchors=cfg is not None or contents.network.classes == COCO_CLASSES,
+        knows_anchors=cfg is not None or not doubt_about_anchors(contents.network, file.path),
         has_new_anchors=has_new_anchors,
     )
 
