@@ -125,7 +125,10 @@ class Detector:
         pixels = load_pixels(image)
         return pixels[..., ::-1] if self._bgr and _is_array(image) else pixels
 
-    def _fitted(self, pixels: Pixels) -> Description:
+    def description_for(self, pixels: Pixels) -> Description:
+        """The model as it runs on this picture, which differs only with `size="auto"`."""
+        if not self._trims:
+            return self.description
         network = self.description.network
         size = trimmed_size(Size(*pixels.shape[1::-1]), network.size, network.stride)
         if size not in self._at_size:
@@ -134,7 +137,7 @@ class Detector:
 
     def _find(self, pixels: Pixels, score: float, iou: float) -> Detections:
         refuse_forked(self.runtime.name)
-        description = self._fitted(pixels) if self._trims else self.description
+        description = self.description_for(pixels)
         network = description.network
         canvas, placement = network_input(
             pixels, network.size, description.resize, network.channels

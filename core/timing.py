@@ -62,7 +62,8 @@ def benchmark(
     with Detector(model, **options) as detector:
         load = 1000 * (time.perf_counter() - start)
         first = _milliseconds(lambda: detector.detect(pixels))
-        description, network = detector.description, detector.description.network
+        description = detector.description_for(pixels)
+        network = description.network
         batch = rng.random((1, *network.input_shape), np.float32)
         # In turns, so that a change in the machine's speed strikes both alike.
         whole, alone = [], []
@@ -71,11 +72,12 @@ def benchmark(
             alone.append(_milliseconds(lambda: detector.runtime.run(batch)))
         stream = _milliseconds(lambda: list(detector.stream(repeat(pixels, runs)))) / runs
         times = (load, first, statistics.median(whole), statistics.median(alone), stream)
+        threads = None if detector.runtime.name == "numpy" else options.get("threads")
         return Timings(
             detector.runtime.name,
             _device(detector),
             str(network.size),
             description.precision,
-            options.get("threads") or usable_cores(),
+            threads or usable_cores(),
             *(round(milliseconds, 2) for milliseconds in times),
         )

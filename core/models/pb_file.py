@@ -181,7 +181,8 @@ def read_pb(file: ModelFile) -> PbFile:
 
 def describe(file: ModelFile, options: ModelOptions) -> Description:
     with _opened(file) as (_, description):
-        return options.apply_to_stored(description, file.path)
+        pass  # a fault in the options must not pass for one in the file
+    return options.apply_to_stored(description, file.path)
 
 
 def load(file: ModelFile, options: ModelOptions) -> Model:

@@ -5,9 +5,11 @@ import threading
 from collections.abc import Callable
 from functools import lru_cache
 
+from ..models.formats import ModelFile
 from ..models.loading import load_model
 from ..models.model import ModelOptions
 from ..support.arrays import Floats
+from ..support.errors import InputError
 from ..support.size import Size
 from .base import Engine, Request
 
@@ -16,7 +18,14 @@ _MOST_SIZES = 16
 
 
 def load_for_any_size(load: Callable[[Request], Engine], request: Request) -> Engine:
-    model = copy.deepcopy(load_model(request.source, request.options))  # its file may change
+    source, own = request.source, request.description
+    if isinstance(source, ModelFile) and not (source.format.holds_weights and own.is_plain):
+        raise InputError(
+            f"runs only at {own.network.size}; drop --size auto, or give the .weights or "
+            "checkpoint that it was made from",
+            source.path,
+        )
+    model = copy.deepcopy(load_model(source, request.options))  # its file may change
     room = _WEIGHTS_IN_MEMORY // max(model.description.network.floats, 1)
     loading = threading.Lock()
 

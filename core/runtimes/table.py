@@ -156,6 +156,8 @@ def _candidates(request: Request, wanted: str | None, pictures: float) -> list[R
     if not ready:
         raise missing[0]
     seconds = {kind.name: _seconds(kind, format, request, pictures) for kind in ready}
+    if request.threads and request.threads < usable_cores():
+        seconds["numpy"] = math.inf  # which takes every core, whatever it is told
     is_worth_importing = "tensorflow" in seconds and min(seconds.values()) > _TENSORFLOW_IMPORT
     if len(ready) > 1 and is_worth_importing and _tensorflow_has_gpu():
         seconds["tensorflow"] = 0

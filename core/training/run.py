@@ -104,10 +104,10 @@ def _is_contender(start: StartingModel, data: TrainingData) -> bool:
     return start.keeps_heads and unscored <= set(start.known_classes)
 
 
-def _as_tried(start: StartingModel, data: TrainingData) -> StartingModel:
+def _as_tried(start: StartingModel, data: TrainingData, threads: int | None) -> StartingModel:
     """The gentle defaults protect what a model knows, and would hold back one that must learn."""
     if not start.keeps_heads or not misses_its_classes(
-        start.model, data.training, start.known_classes
+        start.model, data.training, start.known_classes, threads
     ):
         return start
     log.info("the model finds next to none of the data's objects, so it trains as for new classes")
@@ -166,7 +166,8 @@ def train(
         options = options._replace(anchors="keep")
     seed = Recipe(seed=given.get("seed", Recipe.seed)).seed
     start = starting_model(pretrained, parts.training, classes, options, seed)
-    complete = complete_recipe(_as_tried(start, parts), parts.training, {**inherited, **given})
+    tried = _as_tried(start, parts, threads)
+    complete = complete_recipe(tried, parts.training, {**inherited, **given})
     _check_sharing(complete, cluster, threads)
 
     flags = {"weights": weights, "cfg": cfg, "names": names, "anchors": anchors, "size": size}

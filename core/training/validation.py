@@ -64,7 +64,9 @@ def validate(
     return row._replace(ap50=ap50, ap75=ap75, f1=best.f1, score=best.score)
 
 
-def misses_its_classes(model: Model, data: Dataset, class_ids: Collection[int]) -> bool:
+def misses_its_classes(
+    model: Model, data: Dataset, class_ids: Collection[int], threads: int | None
+) -> bool:
     """Whether the model finds next to none of these classes' boxes, in a few pictures.
 
     Only this tells whether an unnamed model's classes are the data's, or a name means the same.
@@ -73,6 +75,9 @@ def misses_its_classes(model: Model, data: Dataset, class_ids: Collection[int]) 
     images = [it for it in data.images if known.intersection(it.class_ids[it.counted].tolist())]
     if not (images := images[:: len(images) // _TRIAL_PICTURES + 1]):
         return False
-    with Detector(model, score=EVAL_SCORE, runtime="numpy") as detector:
+    runtime = None if threads else "numpy"  # which starts at once, but takes every core
+    with Detector(
+        model, score=EVAL_SCORE, runtime=runtime, threads=threads, tune=False
+    ) as detector:
         found = [detector.detect(image.path) for image in images]
     return _best_point(images, found, known).f1 < _LEAST_F1

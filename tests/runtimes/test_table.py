@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from core import Detector, InputError, make_sample_data
+from core import Detector, InputError, benchmark, make_sample_data
 from core.cli import run_command
 from core.darknet.stock import stock_network
 from core.detection.placement import trimmed_size
@@ -19,19 +19,21 @@ from core.sample import WEIGHTS as WEIGHTS_FILE
 from core.support import errors
 from core.support.size import Size
 from tests.exports import assert_same_records
-from tests.helpers import picture
+from tests.helpers import ROOT, picture
 
 EVERYTHING = {"tensorflow", "openvino", "onnxruntime", "ai_edge_litert"}
 
 
 @pytest.fixture
 def choose(monkeypatch):
-    def first(format, pictures, installed=EVERYTHING, name="yolov3", gpu=False, **stored):
+    def first(
+        format, pictures, installed=EVERYTHING, name="yolov3", gpu=False, threads=None, **stored
+    ):
         monkeypatch.setattr(errors, "is_installed", installed.__contains__)
         monkeypatch.setattr(table, "_tensorflow_has_gpu", lambda: gpu)
         description = describe_network(stock_network(name))
         description = type(description)(**{**vars(description), **stored})
-        request = Request(ModelFile(format, None), NO_OPTIONS, description, None, True, False, 1)
+        request = Request(ModelFile(format, None), NO_OPTIONS, description, threads, True, False, 1)
         return table._candidates(request, None, pictures)[0].name
 
     return first
@@ -46,6 +48,13 @@ def test_short_jobs_get_numpy_and_long_ones_the_fastest_installed(choose, format
     assert choose(format, 5000, name=name) == "openvino"
     assert choose(format, 5000, name=name, gpu=True) == "tensorflow"
     assert choose(format, 5000, set(), name) == "numpy"
+
+
+def test_numpy_is_the_last_choice_where_cores_are_to_stay_free(choose, monkeypatch):
+    monkeypatch.setattr(table, "usable_cores", lambda: 4)
+    assert choose(PB, 1, {"tensorflow"}, threads=4) == "numpy"
+    assert choose(PB, 1, {"tensorflow"}, threads=3) == "tensorflow"
+    assert choose(PB, 1, set(), threads=3) == "numpy"
 
 
 def test_a_file_runs_at_its_own_precision_or_not_at_all(choose):
@@ -151,6 +160,16 @@ def test_size_auto_gives_what_the_trimmed_size_does(small_pb, runtime):
             assert_same_records(detector.detect(picture(*photo)).records(), expected.records())
     with pytest.raises(InputError, match="this model stretches"):
         Detector(small_pb, size="auto", resize="stretch")
+
+
+def test_size_auto_is_named_where_a_file_has_one_size():
+    with pytest.raises(InputError, match="runs only at 32x32; drop --size auto"):
+        Detector(ROOT / "tests" / "stored" / "version-2" / "model.onnx", size="auto")
+
+
+def test_a_benchmark_tells_the_size_and_threads_that_ran(small_pb):
+    times = benchmark(small_pb, picture(300, 90), 1, size="auto", runtime="numpy", threads=1)
+    assert (times.size, times.threads) == ("96x48", table.usable_cores())
 
 
 def test_every_command_that_detects_takes_size_auto(tmp_path):

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from core import evaluate_model, export_model, freeze, train
+from core import evaluate_model, export_model, freeze, inspect_model, train
 from core.darknet.cfg import parse_cfg
+from core.darknet.cfg_writer import format_cfg
 from core.darknet.stock import COCO_NAMES, TINY_ANCHORS, stock_network
 from core.darknet.text import placeholder_names
 from core.datasets.read import read_dataset
@@ -72,16 +73,19 @@ def test_heads_and_anchors_are_kept_or_replaced_together(dataset, anchors, keeps
     assert (next(rates) > next(rates)) == keeps
 
 
+@pytest.mark.parametrize("threads", [None, 1])
 @pytest.mark.parametrize(("order", "is_gentle"), [((0, 1, 2, 3), True), ((1, 2, 3, 0), False)])
 def test_an_unnamed_model_is_spared_only_if_its_classes_are_the_datas(
-    shapes, tmp_path, monkeypatch, order, is_gentle
+    shapes, tmp_path, monkeypatch, order, is_gentle, threads
 ):
     for suffix in (".weights", ".cfg"):
         (tmp_path / f"m{suffix}").write_bytes(WEIGHTS.with_suffix(suffix).read_bytes())
     monkeypatch.setattr("core.training.run._announce", lambda *_: None)
     monkeypatch.setattr("core.training.run._fit", lambda folder, data, recipe, *_: recipe)
     names = [NAMES[index] for index in order]
-    recipe = train(shapes, tmp_path / "run", weights=tmp_path / "m.weights", names=names)
+    recipe = train(
+        shapes, tmp_path / "run", weights=tmp_path / "m.weights", names=names, threads=threads
+    )
     assert (recipe.learning_rate == 0.0001) == recipe.freeze_batch_norm == is_gentle
 
 
@@ -93,6 +97,21 @@ def test_a_one_class_model_keeps_its_stock_anchors(dataset, tmp_path):
         start = starting_model(read_pretrained(weights, options), dataset, ("person",), options, 0)
         assert anchors_of(start) == TINY_ANCHORS
         np.testing.assert_array_equal(start.model.weights[-1].kernel, model.weights[-1].kernel)
+
+
+def test_a_cfg_beside_the_weights_casts_doubt_on_cocos_anchors(dataset, tmp_path):
+    stock = stock_network("yolov3-tiny")
+    own = tuple((width + 1, height) for width, height in TINY_ANCHORS)
+    model = Model(describe_network(stock.with_anchors(own)), seeded_weights(stock))
+    weights, cfg = write_darknet(model, tmp_path)
+    with pytest.raises(InputError, match=r"model\.cfg beside it has other anchors"):
+        load_model(weights)
+    assert inspect_model(weights).description is None
+    options = ModelOptions(anchors=own)
+    start = starting_model(read_pretrained(weights, options), dataset, ("person",), options, 0)
+    assert start.keeps_heads and anchors_of(start) == own
+    cfg.write_text(format_cfg(stock))
+    assert load_model(weights).description.network.heads[0].layer.anchors == TINY_ANCHORS
 
 
 def test_the_models_order_and_spelling_stay_where_the_classes_do(dataset):
