@@ -16,6 +16,7 @@ _COMMANDS = {
     "convert": "convert --weights {weights} --output {out}/m",
     "freeze": "freeze --checkpoint {out}/m --output {out}/m.pb",
     "inspect": "inspect {out}/m.pb",
+    "bench": "bench --model {out}/m.pb --runs 3",
     "verify": "verify --model {out}/m.pb --against {weights}",
     "export .weights": "export --model {weights} --output {out}/m.weights",
     "export .onnx, opencv": "export --model {weights} --output {out}/o.onnx --kind opencv",
@@ -26,6 +27,9 @@ _COMMANDS = {
     "inspect --data": "inspect --data {out}/shapes",
     "anchors": "anchors --data {out}/shapes",
     "eval": "eval --model {sample} --data {out}/shapes",
+    "detect": "detect {out}/shapes --model {sample} --json {out}/found.jsonl --output {out}/drawn",
+    "train": "train --data {out}/shapes --weights {sample} --output {out}/run --steps 10",
+    "train --resume": "train --resume {out}/run --steps 20",
 }
 
 

@@ -22,6 +22,7 @@ from core.darknet.network import Network
 from core.darknet.stock import stock_network
 from core.datasets.read import read_dataset
 from core.models.model import ModelOptions
+from core.support.processor import prefer_onednn
 from core.training.pretrained import read_pretrained
 from core.training.recipe import PRECISIONS, Recipe
 from core.training.start import starting_model
@@ -32,6 +33,7 @@ WARM_UP = 3
 
 
 def our_step(arguments: argparse.Namespace) -> Callable[[], object]:
+    prefer_onednn()  # as the command does
     from core.training.batches import Batches
     from core.training.cluster import ALONE
     from core.training.session import TrainingSession
