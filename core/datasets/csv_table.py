@@ -15,15 +15,18 @@ from .names import find_classes
 from .paths import PathFinder
 from .problems import Problems
 from .recognise import CSV, IMAGE_ENDING
+from .splits import split_kind
 
 _EXPECTED = "the columns filename, class, xmin, ymin, xmax and ymax"
 _MOST_TITLE_LINES = 20
+_CLASS_NUMBER = re.compile(r"\d{1,9}(\.0)?")  # pandas writes 1.0 in a column with an empty cell
 # Each field's usual titles, likeliest first, without letter case and separators.
 _TITLES = {
     "image": ("filename", "imagepath", "filepath", "path", "imagename", "image", "file", "imageid"),
     "label": ("class", "classname", "label", "labelname", "category", "name", "classid"),
     "width": ("width", "imagewidth"),
     "height": ("height", "imageheight"),
+    "split": ("split", "subset", "set"),
 }
 _CORNER_TITLES = (
     ("xmin", "ymin", "xmax", "ymax"),
@@ -44,7 +47,8 @@ def _columns(row: list[str]) -> dict[str, int] | None:
     }
     for corners in _CORNER_TITLES:
         # With an x3 they are the corners of a polygon.
-        if {*corners} <= {*titles} and "x3" not in titles and {"image", "label"} <= {*columns}:
+        is_one_box = all(titles.count(title) == 1 for title in corners) and "x3" not in titles
+        if is_one_box and {"image", "label"} <= {*columns}:
             return columns | dict(zip(_CORNERS, map(titles.index, corners), strict=True))
     return None
 
@@ -60,18 +64,20 @@ def _rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
     text = read_text(file, f"a table with {_EXPECTED}", 1024 * MEGABYTE)
     for separator in ",;\t":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        columns = None
+        columns, titles = None, []
         try:
             for row in reader:
                 if not "".join(row).strip() or (row[0].startswith("#") and len(row) < 6):
                     continue
                 if not columns and _is_retinanet(row):
-                    columns = _RETINANET
+                    columns, titles = _RETINANET, list(_RETINANET)
                 if not columns:
                     if not (columns := _columns(row)) and reader.line_num > _MOST_TITLE_LINES:
                         break
                     titles = row
-                elif columns is _RETINANET or row != titles:  # joined tables repeat them
+                elif row != titles:  # joined tables repeat them
+                    if "".join(row[(width := len(titles)) :]).strip():
+                        raise csv.Error(f"over {width} cells; quote any that holds {separator!r}")
                     cells = {key: row[at].strip() for key, at in columns.items() if at < len(row)}
                     yield reader.line_num, cells
         except csv.Error as error:
@@ -99,20 +105,26 @@ def _box(cells: dict[str, str], line: int) -> Box:
 def read_table(file: Path, stated: ClassList, problems: Problems) -> AnnotationSet:
     boxes: defaultdict[str, list[Box]] = defaultdict(list)
     lines: dict[str, int] = {}
-    sizes: dict[str, Size | None] = {}
+    sizes: dict[str, Size] = {}
+    splits: set[str] = set()
     for line, cells in _rows(file):
         written = cells.get("image", "")
-        if lines.setdefault(written, line) == line:
-            sizes[written] = stated_size(cells.get("width"), cells.get("height"))
+        lines.setdefault(written, line)
+        splits.add(cells.get("split", ""))
+        size = stated_size(cells.get("width"), cells.get("height"))
         try:
+            if size and sizes.setdefault(written, size) != size:
+                raise ValueError(f"{written} is {size} here, and {sizes[written]} further up")
             if any(map(cells.get, _CORNERS)):  # a row without them marks a picture of nothing
                 boxes[written].append(_box(cells, line))
         except ValueError as error:
             problems.add(str(error), file, line)
-    numbered = all(re.fullmatch(r"\d{1,9}", str(box.label)) for it in boxes.values() for box in it)
+    if len({*map(split_kind, splits)} - {None}) > 1:
+        raise InputError("mixes splits; save each apart, as train.csv, val.csv or test.csv", file)
+    numbered = all(_CLASS_NUMBER.fullmatch(str(box.label)) for it in boxes.values() for box in it)
     classes = find_classes(file.parent, (), stated)
     # Where the numbers are in the list of names, as for digits, they are names.
-    numbered = numbered and not any(name.isdecimal() for name in classes.names or ())
+    numbered = numbered and not any(map(_CLASS_NUMBER.fullmatch, classes.names or ()))
     finder = PathFinder.for_pictures(file)
     images: dict[str, Labels] = {}
     paths = finder.find_all(lines)
@@ -120,7 +132,7 @@ def read_table(file: Path, stated: ClassList, problems: Problems) -> AnnotationS
         if not (path := paths.get(written)):
             problems.add(f"no such image: {written}", file, line)
             continue
-        own = [box._replace(label=int(box.label)) if numbered else box for box in boxes[written]]
-        images[path] = Labels([*images.get(path, Labels()).boxes, *own], sizes[written])
+        own = [it._replace(label=int(float(it.label))) if numbered else it for it in boxes[written]]
+        images[path] = Labels([*images.get(path, Labels()).boxes, *own], sizes.get(written))
     annotations = [ImageAnnotation(path, str(file), labels) for path, labels in images.items()]
     return AnnotationSet(CSV, annotations, classes, (str(file),), notes=finder.notes)

@@ -364,11 +364,27 @@ def test_a_csv_table(tmp_path, text):
         ("filename,class,xmin,ymin,xmax,ymax\n0.jpg,cup,1,2,3", "line 2: expected a plain number"),
         ("filename,class,xmin,ymin,xmax,ymax\n0.jpg,,1,2,3,4", "line 2: this box has no class"),
         ("filename,class,xmin,ymin,xmax,ymax\n9.jpg,cup,1,2,3,4", "line 2: no such image: 9.jpg"),
+        ("filename,class,xmin,ymin,xmax,ymax\n0.jpg,cup,1,5,2,5,30,5,40,5", "2: not valid CSV"),
+        ("0.jpg,1,2,3,4,cup\n0.jpg,1,2,3,4,cup, red", "line 2: not valid CSV: over 6 cells"),
+        ("file,class,x0,y0,x1,y1,x0,y0,x1,y1\n0.jpg,cup,1,2,3,4,5,6,7,8", "expected the columns"),
+        ("set,file,class,x0,y0,x1,y1\ntrain,0.jpg,a,1,2,3,4\nTEST,0.jpg,a,5,6,7,8", "mixes splits"),
+        (
+            "file,width,height,class,x0,y0,x1,y1\n0.jpg,100,80,a,1,2,3,4\n0.jpg,50,40,a,1,2,3,4",
+            "line 3: 0.jpg is 50x40 here, and 100x80 further up",
+        ),
     ],
 )
 def test_bad_tables(tmp_path, text, phrase):
     photos(tmp_path, 1, row=None)
     assert phrase in refusal(write(tmp_path / "labels.csv", text))
+
+
+def test_class_numbers_as_pandas_writes_them(tmp_path):
+    photos(tmp_path, 2, row=None)
+    write(tmp_path / "classes.txt", "cup\npen")
+    write(tmp_path / "labels.csv", "file,class,x0,y0,x1,y1\n0.jpg,1.0,1.0,2.0,3.0,4.0\n1.jpg,,,,,")
+    dataset = read_dataset(tmp_path)
+    assert (dataset.names, dataset.images[0].class_ids.tolist()) == (("cup", "pen"), [1])
 
 
 def test_labelme_shapes(tmp_path):
