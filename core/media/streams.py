@@ -159,7 +159,10 @@ def _frames(address: str, name: str, relay: Relay) -> Iterator[Decoded]:
     container = _open(address)
     if container.format.name == "image2" and not _size(container):
         container.close()  # for the .jpg in its name, FFmpeg took a camera for one picture
-        container = _open(address, "mpjpeg")
+        try:
+            container = _open(address, "mpjpeg")
+        except av.InvalidDataError:  # it is one, such as a camera's snapshot
+            container = _open(address, "jpeg_pipe")
     with container:
         frame, kind = None, container.format.name
         try:
@@ -171,6 +174,16 @@ def _frames(address: str, name: str, relay: Relay) -> Iterator[Decoded]:
                 raise
     # An MP4 whose index is at its end, from a server that cannot go back to its start.
     yield from _downloaded(address, name, relay)
+
+
+def _remedy(error: av.FFmpegError | OSError, address: str) -> str:
+    """For a connection that gave no frame, where FFmpeg's words name no cause."""
+    is_vague = error.errno == errno.EIO
+    if is_vague and address.startswith(_ENCRYPTED):
+        return "; if it signs its own certificate, name that file in SSL_CERT_FILE"
+    if address.startswith("http") and (is_vague or isinstance(error, av.InvalidDataError)):
+        return "; check that this is the address of the video itself, not of a page that shows it"
+    return ""
 
 
 def _connection(address: str, name: str, relay: Relay) -> Generator[Decoded, None, None]:
@@ -187,10 +200,7 @@ def _connection(address: str, name: str, relay: Relay) -> Generator[Decoded, Non
     except av.ExitError:
         failure = _Lost(f"no answer for {TIMEOUT:g} seconds")
     except (av.FFmpegError, OSError) as error:
-        failure = _Lost(error.strerror)
-        if error.errno == errno.EIO and address.startswith(_ENCRYPTED) and not frame:
-            hint = "if it signs its own certificate, name that file in SSL_CERT_FILE"
-            failure = _Lost(f"{error.strerror}; {hint}")
+        failure = _Lost(error.strerror if frame else f"{error.strerror}{_remedy(error, address)}")
     except InputError as error:
         failure = _Lost("the stream broke off") if relay.live else error
     raise failure

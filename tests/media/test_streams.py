@@ -13,6 +13,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 from core import InputError, read_video, redact_address
 from core.media import streams
@@ -161,10 +162,20 @@ def test_a_wrong_password_is_an_error_even_later(site):
         list(frames)
 
 
+@pytest.mark.parametrize("kind", ["plain", "chunks", "no length"])
+def test_a_cameras_snapshot_is_one_frame_and_its_page_is_refused(site, tmp_path, kind):
+    Image.new("RGB", (48, 32), (200, 100, 0)).save(tmp_path / "a.jpg")
+    page = b"<html>Sign in</html>"
+    site.kind = kind
+    site.files = {"/a.jpg": (tmp_path / "a.jpg").read_bytes(), "/": page, "/page.jpg": page}
+    ((pixels, _),) = islice(read_video(site.address + "/a.jpg"), 2)
+    assert pixels.shape == (32, 48, 3) and np.allclose(pixels, (200, 100, 0), atol=4)
+    assert "not of a page" in failure(site.address + "/?token=hunter")
+    failure(site.address + "/page.jpg")
+
+
 def test_an_address_that_never_worked_is_an_error(site, monkeypatch):
-    site.files["/"] = b"<html>Sign in</html>"
-    assert "Invalid data" in failure(site.address + "/?token=hunter")
-    assert "404" in failure(site.address + "/other")
+    assert failure(site.address + "/other").endswith("404 Not Found")
     assert "expected an address" in failure(site.address.replace("http", "ftp"))
     assert "%23" in failure(site.address.replace("r2", "r#2"))
     assert "no such file" in failure(Path(site.address))
