@@ -98,7 +98,8 @@ class TileBuilder(Builder):
         numbers = np.arange(height * width).reshape(height, width)
         seen = sliding_window_view(numbers, (layer.size,) * 2)[:: layer.stride, :: layer.stride]
         name = self.add("GatherV2", self.reshape(padded, (-1, channels)), seen.ravel(), 0)
-        return Tiled(name, Order(*seen.shape[:2], 1), layer.size**2 * channels, (-1, channels))
+        order = Order(conv.output.height, conv.output.width, 1)
+        return Tiled(name, order, layer.size**2 * channels, (-1, channels))
 
     def multiply(self, source: Tiled, kernel: Floats) -> Tiled:
         """Each pixel's channels by the kernel. `source` has no blocks."""
