@@ -3,6 +3,7 @@
 import importlib.util
 import io
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 TERMS = ("confidence", "classification", "localisation")
@@ -29,9 +30,10 @@ class Metrics(NamedTuple):
         return self._replace(ap50=None, ap75=None, f1=None, score=None)
 
 
-def best_of(history: Sequence[Metrics]) -> Metrics | None:
-    """AP50 alone saturates long before boxes fit well, so AP75 counts too. Ties go to the later.
+def best_of(history: Sequence[Metrics], margin: float = 0) -> Metrics | None:
+    """The last that came within `margin` of the highest score up to then.
 
+    AP50 alone saturates long before boxes fit well, so AP75 counts too.
     A starting model that finds anything has to be beaten, and never at the cost of AP50.
     """
 
@@ -42,7 +44,9 @@ def best_of(history: Sequence[Metrics]) -> Metrics | None:
     if scored and (start := scored[0]).step == 0 and start.ap50:
         better = [it for it in scored if merit(it) > merit(start) and (it.ap50 or 0) >= start.ap50]
         scored = [start, *better]
-    return max(reversed(scored), key=merit, default=None)
+    highest = accumulate(map(merit, scored), max)
+    close = [row for row, top in zip(scored, highest, strict=True) if merit(row) >= top - margin]
+    return close[-1] if close else None
 
 
 def as_csv(history: Sequence[Metrics]) -> str:

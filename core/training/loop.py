@@ -164,6 +164,9 @@ class Trainer:
         if self._events:
             self._events.write(self._for_log(self._history[-1]))
 
+    def _best(self) -> Metrics | None:
+        return best_of(self._history, self._recipe.best_margin)
+
     def _summary(self) -> str:
         row = self._history[-1]
         losses = (getattr(row, term) for term in reports.TERMS)
@@ -172,7 +175,7 @@ class Trainer:
         if row.ap50 is not None and row.ap75 is not None:
             text += f"; AP50 {100 * row.ap50:.2f}, AP75 {100 * row.ap75:.2f}"
             text += "" if self._data.validation else " on training pictures"
-            text += " (best)" if row.step and best_of(self._history) is row else ""
+            text += " (best)" if row.step and self._best() is row else ""
         return text
 
     def _diverged(self, step: int) -> InputError:
@@ -196,7 +199,7 @@ class Trainer:
             ) from error
 
     def _publish(self, step: int) -> None:
-        best = best_of(self._history)
+        best = self._best()
         if best is None or best.step == step:
             self._folder.write_best(self._session.model(averaged=True), step)
         rows = [self._for_log(row) for row in self._history]

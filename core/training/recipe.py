@@ -121,6 +121,7 @@ class Recipe:
     precision: str = "float32"
     seed: int = 0
     save_every: int = 125
+    best_margin: float = 0.0  # by so much validation AP a checkpoint must beat the later ones
     augmentation: Augmentation = Augmentation()
     # The last so many steps show pictures as detection will. Crops teach a model to find whatever
     # the frame cuts, which the people who label a picture often leave out.

@@ -14,7 +14,7 @@ from ..support.files import PathName
 from ..support.size import Size
 from .cluster import Cluster, trusted_cluster
 from .data import DataOptions, TrainingData, class_names, read_training_set, split_data
-from .defaults import complete_recipe, inherited_settings
+from .defaults import complete_recipe, inherited_settings, validation_noise
 from .folder import Checkpoint, RunConfig, RunFolder
 from .history import Metrics, best_of, can_plot
 from .lineage import earlier_sides, resumed_data
@@ -92,7 +92,7 @@ def _fit(
     from .strategy import Strategy
 
     history = Trainer(folder, data, recipe, start, Strategy(cluster, threads)).run()
-    best = (best_of(history) or history[-1]) if cluster.is_chief else None
+    best = (best_of(history, recipe.best_margin) or history[-1]) if cluster.is_chief else None
     return TrainingResult(folder.path, history, best, data.validation is not None)
 
 
@@ -167,7 +167,8 @@ def train(
     seed = Recipe(seed=given.get("seed", Recipe.seed)).seed
     start = starting_model(pretrained, parts.training, classes, options, seed)
     tried = _as_tried(start, parts, threads)
-    complete = complete_recipe(tried, parts.training, {**inherited, **given})
+    margin = {"best_margin": validation_noise(parts.validation)}
+    complete = complete_recipe(tried, parts.training, {**inherited, **margin, **given})
     _check_sharing(complete, cluster, threads)
 
     flags = {"weights": weights, "cfg": cfg, "names": names, "anchors": anchors, "size": size}

@@ -275,6 +275,14 @@ def test_the_best_checkpoint_weighs_both_scores_and_prefers_the_later():
 
 
 @pytest.mark.parametrize(
+    ("scores", "best"), [((60, 59), 2), ((60, 57), 1), ((60, 59, 57), 2), ((60, 59, 70, 67), 3)]
+)
+def test_a_lead_within_the_noise_does_not_count(scores, best):
+    history = [Metrics(step, ap50=0.9, ap75=ap / 100) for step, ap in enumerate(scores, 1)]
+    assert best_of(history, margin=0.02).step == best
+
+
+@pytest.mark.parametrize(
     ("later", "best"), [((0.5, 0.3), 0), ((0.4, 0.2), 0), ((0.49, 0.5), 0), ((0.5, 0.31), 1)]
 )
 def test_the_starting_model_has_to_be_beaten(later, best):
