@@ -107,6 +107,7 @@ def read_table(file: Path, stated: ClassList, problems: Problems) -> AnnotationS
     lines: dict[str, int] = {}
     sizes: dict[str, Size] = {}
     splits: set[str] = set()
+    boxless: dict[object, int] = {}  # by class, as "background" or "No finding"
     for line, cells in _rows(file):
         written = cells.get("image", "")
         lines.setdefault(written, line)
@@ -117,8 +118,14 @@ def read_table(file: Path, stated: ClassList, problems: Problems) -> AnnotationS
                 raise ValueError(f"{written} is {size} here, and {sizes[written]} further up")
             if any(map(cells.get, _CORNERS)):  # a row without them marks a picture of nothing
                 boxes[written].append(_box(cells, line))
+            else:
+                boxless.setdefault(cells.get("label"), line)
         except ValueError as error:
             problems.add(str(error), file, line)
+    for label in boxless.keys() & {box.label for it in boxes.values() for box in it}:
+        problems.add(
+            f"{label} has no corners here; add them, or clear the class", file, boxless[label]
+        )
     if len({*map(split_kind, splits)} - {None}) > 1:
         raise InputError("mixes splits; save each apart, as train.csv, val.csv or test.csv", file)
     numbered = all(_CLASS_NUMBER.fullmatch(str(box.label)) for it in boxes.values() for box in it)

@@ -365,6 +365,7 @@ def test_a_csv_table(tmp_path, text):
         ("filename,class,xmin,ymin,xmax,ymax\n0.jpg,,1,2,3,4", "line 2: this box has no class"),
         ("filename,class,xmin,ymin,xmax,ymax\n9.jpg,cup,1,2,3,4", "line 2: no such image: 9.jpg"),
         ("filename,class,xmin,ymin,xmax,ymax\n0.jpg,cup,1,5,2,5,30,5,40,5", "2: not valid CSV"),
+        ("file,class,x0,y0,x1,y1\n0.jpg,cup,1,2,3,4\n0.jpg,cup,,,,", "line 3: cup has no corners"),
         ("0.jpg,1,2,3,4,cup\n0.jpg,1,2,3,4,cup, red", "line 2: not valid CSV: over 6 cells"),
         ("file,class,x0,y0,x1,y1,x0,y0,x1,y1\n0.jpg,cup,1,2,3,4,5,6,7,8", "expected the columns"),
         ("set,file,class,x0,y0,x1,y1\ntrain,0.jpg,a,1,2,3,4\nTEST,0.jpg,a,5,6,7,8", "mixes splits"),
