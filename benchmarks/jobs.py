@@ -3,6 +3,7 @@
 import argparse
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -64,19 +65,19 @@ def _row(title: str, peer: Timings, ours: Timings) -> list[str]:
 
 
 def _time_job(job: Job, python: str, rounds: int) -> list[str]:
-    files, work = job.files, job.files.work
-    is_drawn = job.drawn != "-"
-    peer: list[str | Path] = [sys.executable, _HERE / "opencv_detect.py", files.weights, files.cfg]
-    peer += [work / "peer.jsonl", work / f"peer-{job.drawn}" if is_drawn else "-", *job.sources]
-    ours: list[str | Path] = [python, "-m", "core", "detect", *job.sources, *job.flags]
-    ours += ["--model", files.get(job.model), "--json", work / "ours.jsonl"]
-    ours += ["--output", work / f"ours-{job.drawn}"] * is_drawn
+    files, is_drawn = job.files, job.drawn != "-"
     timings = Timings(), Timings()
     for _ in range(rounds):
-        for earlier in work.glob("*ours[-.]*"):
-            earlier.unlink()
-        for command, results in zip((peer, ours), timings, strict=True):
-            time_process(command, results)
+        with tempfile.TemporaryDirectory(dir=files.work) as folder:
+            out = Path(folder)
+            peer: list[str | Path] = [sys.executable, _HERE / "opencv_detect.py"]
+            peer += [files.weights, files.cfg, out / "peer.jsonl"]
+            peer += [out / f"peer-{job.drawn}" if is_drawn else "-", *job.sources]
+            ours: list[str | Path] = [python, "-m", "core", "detect", *job.sources, *job.flags]
+            ours += ["--model", files.get(job.model), "--json", out / "ours.jsonl"]
+            ours += ["--output", out / job.drawn] * is_drawn
+            for command, results in zip((peer, ours), timings, strict=True):
+                time_process(command, results)
     return _row(job.title, *timings)
 
 
