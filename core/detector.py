@@ -94,13 +94,13 @@ class Detector:
             raise InputError(f"threads is {threads}; expected a whole number from 1 up")
         source, given = find_model(model), ModelOptions(**options)
         self.description = describe_for_detector(source, given)
-        self._trims = given.size == AUTO_SIZE
-        given = given._replace(size=None) if self._trims else given
+        self.trims = given.size == AUTO_SIZE
+        given = given._replace(size=None) if self.trims else given
         self._at_size: dict[Size, Description] = {}
         self.class_ids = None if classes is None else choose_classes(classes, self.names)
         self._one_class_per_box, self._bgr = one_class_per_box, bgr
         self.runtime = open_runtime(
-            source, given, self.description, runtime, threads, tune, pictures, self._trims
+            source, given, self.description, runtime, threads, tune, pictures, self.trims
         )
         # Two keep the network busy. With many cores, decoding the pictures needs more.
         self.workers = min(max(2, (threads or usable_cores()) // 2), _MOST_STREAM_WORKERS)
@@ -127,7 +127,7 @@ class Detector:
 
     def description_for(self, pixels: Pixels) -> Description:
         """The model as it runs on this picture, which differs only with `size="auto"`."""
-        if not self._trims:
+        if not self.trims:
             return self.description
         network = self.description.network
         size = trimmed_size(Size(*pixels.shape[1::-1]), network.size, network.stride)

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +13,11 @@ from numpy.typing import NDArray
 from ..datasets.classes import match_classes
 from ..datasets.record import Dataset
 from ..detection.result import Detections
+from ..detector import AUTO_SIZE, Detector
 from ..support.errors import InputError
 from ..support.progress import progress
 from .coco import COCO_CAP, CocoScores, class_scores, most_of_one_class, require_scorer
 from .voc import Curve, Matches, class_curves, match_detections
-
-if TYPE_CHECKING:
-    from ..detector import Detector
 
 FORMAT_VERSION = 1
 EVAL_SCORE = 0.005  # as in `darknet detector map`
@@ -136,21 +134,21 @@ def require_boxes(dataset: Dataset) -> None:
         raise InputError("has no box to find, so there is nothing to score", dataset.source)
 
 
-def evaluate(detector: "Detector", dataset: Dataset) -> Report:
+def evaluate(detector: Detector, dataset: Dataset) -> Report:
     """Run the detector over the data. Open it with `score=EVAL_SCORE` for the usual figures."""
     require_scorer()
     require_boxes(dataset)
     return evaluate_matched(detector, match_classes(dataset, detector.names))
 
 
-def evaluate_matched(detector: "Detector", dataset: Dataset) -> Report:
+def evaluate_matched(detector: Detector, dataset: Dataset) -> Report:
     """For data that has been through `match_classes`."""
     stream = detector.stream(image.path for image in dataset.images)
     detections = list(progress(stream, "detecting", total=len(dataset), unit=" images"))
     report = score_detections(dataset, detections, detector.score)
     description = detector.description
     report.settings.update(
-        size=str(description.network.size),
+        size=AUTO_SIZE if detector.trims else str(description.network.size),
         resize=description.resize,
         precision=description.precision,
         score=detector.score,

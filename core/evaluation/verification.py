@@ -145,7 +145,9 @@ def _differences(ours: Description, theirs: Description, names_given: bool) -> I
     if _names_differ(ours.names, theirs.names, names_given):
         yield "the class names differ"
     if _head_shapes(ours.network) != _head_shapes(theirs.network):
-        yield "the heads have other shapes, so these are two different networks or sizes"
+        size, wanted = ours.network.size, theirs.network.size
+        sizes = f"the model's size is {size} and the other's is {wanted}; export it at that size"
+        yield sizes if size != wanted else "the heads have other shapes, so these are two networks"
         return
     for own, other in zip(ours.network.heads, theirs.network.heads, strict=True):
         keys = ["section", "own_anchors", "scale_x_y", "new_coords"]

@@ -9,7 +9,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from core import evaluate_model, find_anchors
+from core import evaluate_model, find_anchors, make_sample_data
 from core.cli import run_command
 from core.darknet.stock import COCO_NAMES
 from core.datasets.classes import match_classes
@@ -21,6 +21,7 @@ from core.evaluation.coco import write_results
 from core.evaluation.folder import worst_pictures, write_folder
 from core.evaluation.report import EVAL_SCORE, evaluate, score_detections
 from core.evaluation.voc import mean_ap
+from core.sample import WEIGHTS
 from core.support.errors import InputError
 from core.support.size import Size
 from tests import labelled
@@ -230,6 +231,11 @@ def test_the_command_prints_and_writes_the_same_figures(small_pb, own_boxes, tmp
     # Typing the advised threshold keeps exactly the detections that gave the best F1.
     again = json.loads(run("--json", "-", "--score", re.search(r"--score (\S+)", table)[1]))
     assert again["best_f1"]["f1"] == printed["best_f1"]["f1"]
+
+
+def test_a_trimmed_letterbox_is_on_record(tmp_path):
+    data = make_sample_data(tmp_path / "shapes", count=4)
+    assert evaluate_model(WEIGHTS, data, size="auto").settings["size"] == "auto"
 
 
 def test_outputs_never_replace_inputs_or_each_other(small_pb, tmp_path):
