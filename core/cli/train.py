@@ -100,7 +100,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=("default", "cfg"),
         help="cfg: train with Darknet's optimiser and loss, as the cfg sets them; flags still win",
     )
-    steps = f"(default: 30 epochs and at least {Recipe.steps}; more from scratch)"
+    steps = f"(default: 30 epochs and at least {Recipe.steps}; fewer in crowds, more from scratch)"
     _add_setting(group, "steps", f"updates of the weights {steps}")
     _add_setting(group, "batch", "pictures that pass through the network together")
     _add_setting(group, "accumulate", "batches to a step")

@@ -62,19 +62,27 @@ class Batches:
         cells = np.ceil(self._extent * magnify / self._size_step - 0.25).clip(min=2)
         return Size(*(cells.astype(int) * self._size_step).tolist())
 
+    @property
+    def has_one_canvas(self) -> bool:
+        is_whole = self.canvas() == self._description.network.size
+        return not self._recipe.augmentation.multi_scale and (
+            is_whole or not self._recipe.plain_steps
+        )
+
     def examples(self, number: int) -> list[Example]:
         recipe, images, magnify = self._recipe, self._images, 1.0
-        settings = recipe.augmentation_at(number // recipe.accumulate + 1)
+        is_plain = number // recipe.accumulate >= recipe.steps - recipe.plain_steps
+        settings = recipe.augmentation.flips_only() if is_plain else recipe.augmentation
         if settings.multi_scale:
             period = number // recipe.accumulate // _STEPS_AT_ONE_SIZE
             rng = np.random.default_rng([recipe.seed, _SIZE, period])
             magnify = _MOST_MAGNIFICATION ** rng.uniform(-1, 1)
+        canvas = self._description.network.size if is_plain else self.canvas(magnify)
         examples = []
         for position in self._share:
             epoch, index = divmod(number * recipe.batch + position, len(images))
             image = images[_shuffled(len(images), recipe.seed, epoch)[index]]
             rng = np.random.default_rng([recipe.seed, _PICTURE, epoch, index])
-            canvas = self.canvas(magnify)
             examples.append(
                 augment(image, images, self._description, canvas, magnify, settings, rng)
             )

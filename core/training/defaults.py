@@ -16,6 +16,7 @@ from .start import StartingModel, layers_to_freeze
 log = logging.getLogger(__name__)
 
 _BOXES_FOR_FULL_RATE = 100
+_BOXES_FOR_FULL_LENGTH = 64  # in a step
 _SHARE_WITH_KEPT_HEADS = 0.05
 _WARMUP_WITH_KEPT_HEADS = 50
 _PLAIN_EPOCHS = 5  # at most, or a small dataset would be learnt by heart
@@ -53,10 +54,13 @@ def validation_noise(validation: Dataset | None) -> float:
     return round(0.1 / math.sqrt(len(validation)), 4) if validation else 0.0
 
 
-def _default_steps(start: StartingModel, pictures: int, per_step: int) -> int:
-    is_fine_tuning = start.trained_layers > 0
-    least, epochs = (Recipe.steps, 30) if is_fine_tuning else (5 * Recipe.steps, 100)
-    return max(least, math.ceil(epochs * pictures / per_step))
+def _default_steps(start: StartingModel, dataset: Dataset, per_step: int) -> int:
+    epoch = len(dataset) / per_step
+    if not start.trained_layers:
+        return max(5 * Recipe.steps, math.ceil(100 * epoch))
+    # Crowded pictures teach more in a step, and a longer run only learns their labels' mistakes.
+    share = min(max(_BOXES_FOR_FULL_LENGTH * epoch / max(dataset.box_count, 1), 0.6), 1)
+    return math.ceil(share * max(Recipe.steps, 30 * epoch))
 
 
 def _rate_share(start: StartingModel, dataset: Dataset, per_step: int) -> float:
@@ -79,7 +83,7 @@ def complete_recipe(start: StartingModel, dataset: Dataset, settings: Mapping[st
         given = {"learning_rate": rate, "weight_decay": 0.0005, **given}
     recipe = Recipe().with_settings(given)
     per_step = recipe.batch * recipe.accumulate
-    steps = given.get("steps") or _default_steps(start, len(dataset), per_step)
+    steps = given.get("steps") or _default_steps(start, dataset, per_step)
     defaults = {
         "steps": steps,
         "learning_rate": round(Recipe.learning_rate * _rate_share(start, dataset, per_step), 5),

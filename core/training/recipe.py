@@ -160,10 +160,6 @@ class Recipe:
         drops = self.drops and tuple((round(at * factor), scale) for at, scale in self.drops)
         return replace(self, steps=steps, warmup=warmup, drops=drops)
 
-    def augmentation_at(self, step: int) -> Augmentation:
-        is_plain = step > self.steps - self.plain_steps
-        return self.augmentation.flips_only() if is_plain else self.augmentation
-
     def settings(self) -> dict[str, Any]:
         """All settings side by side."""
         flat = asdict(self)

@@ -109,9 +109,7 @@ class TrainingSession:
             in_turn.autotune.enabled = False  # or it would load ahead, on a second core
             batches = numbers.map(load).with_options(in_turn)
         pixels, boxes, classes = tf.data.make_one_shot_iterator(batches).get_next()
-        sides = (
-            [None] * 2 if self._recipe.augmentation.multi_scale else self._batches.canvas()[::-1]
-        )
+        sides = self._batches.canvas()[::-1] if self._batches.has_one_canvas else [None] * 2
         pixels.set_shape([self._recipe.batch // self._strategy.cluster.workers, *sides, 3])
         boxes.set_shape([None, None, 4])
         classes.set_shape([None, None])

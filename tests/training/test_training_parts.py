@@ -20,7 +20,7 @@ from core.support.size import Size
 from core.training.batches import Batches
 from core.training.cfg_recipe import cfg_settings
 from core.training.cluster import Cluster, read_cluster
-from core.training.defaults import inherited_settings
+from core.training.defaults import complete_recipe, inherited_settings
 from core.training.history import Metrics, best_of
 from core.training.optimiser import Optimiser
 from core.training.pretrained import read_pretrained
@@ -119,6 +119,23 @@ def test_the_last_steps_show_pictures_as_detection_does(tmp_path):
     seen = [set(map(tuple, batches[number].boxes.reshape(-1, 4).tolist())) for number in range(10)]
     assert [boxes <= plain for boxes in seen] == [False] * 6 + [True] * 4
     assert set().union(*seen[6:]) == plain
+
+
+def test_the_last_steps_have_the_networks_own_canvas(tmp_path):
+    images = one_red_box(tmp_path, (320, 128), (100, 60, 170, 110))
+    batches = Batches(
+        images, describe_network(TINY.with_size(Size(160, 160))), Recipe(plain_steps=1)
+    )
+    assert [batches[number].pixels.shape[1:3] for number in (998, 999)] == [(64, 160), (160, 160)]
+    assert not batches.has_one_canvas
+
+
+@pytest.mark.parametrize(("boxes", "steps"), [(1, 1000), (8, 1000), (10, 800), (50, 600)])
+def test_crowded_pictures_shorten_fine_tuning(shapes, boxes, steps):
+    rows = {"boxes": np.ones((boxes, 4), np.float32), "crowd": np.zeros(boxes, bool)}
+    data = replace(shapes, images=tuple(replace(image, **rows) for image in shapes.images[:8]))
+    start = start_from(shapes, cfg="yolov3-tiny")._replace(trained_layers=5)
+    assert complete_recipe(start, data, {}).steps == steps
 
 
 def test_the_rate_rises_and_then_falls():
