@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from .errors import InputError
 from .files import PathName, file_checksum
@@ -109,6 +109,13 @@ def _require_writable(folder: Path, output: PathName) -> None:
         raise InputError(f"cannot write in {nearest}; choose another output", output)
 
 
+def _is_in_place(held: IO[str]) -> bool:
+    """A lock file that was removed guards nothing, even if another has taken its name."""
+    with suppress(FileNotFoundError):
+        return os.path.samestat(os.fstat(held.fileno()), os.stat(held.name))
+    return False
+
+
 def clear_leftovers(folder: Path) -> None:
     """Remove the stages that killed processes left here. Without locks, none is known for one."""
     with suppress(OSError):
@@ -116,7 +123,7 @@ def clear_leftovers(folder: Path) -> None:
             stage = folder / name
             if not stage.is_symlink():
                 with suppress(OSError), (stage / _STAGE_LOCK).open("a") as held:
-                    if try_lock(held):
+                    if try_lock(held) and _is_in_place(held):
                         shutil.rmtree(stage)
 
 
@@ -132,7 +139,7 @@ def _stage_in(folder: Path) -> Iterator[Path]:
             except FileNotFoundError:
                 continue
             try_lock(held, wait=True)
-            if os.path.exists(held.name):
+            if _is_in_place(held):
                 yield stage
                 return
 

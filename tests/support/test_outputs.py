@@ -90,6 +90,20 @@ def test_writers_that_share_a_folder_lose_nothing():
     assert not stages() and {Path(name).read_text() for name in "abcd"} == {"39"}
 
 
+def test_a_writer_leaves_a_stage_whose_lock_was_replaced(monkeypatch):
+    locked = []
+
+    def replace_the_first(held, wait=False):
+        if not locked:
+            os.unlink(held.name)
+            Path(held.name).touch()
+        locked.append(Path(held.name).parent)
+
+    monkeypatch.setattr("core.support.outputs.try_lock", replace_the_first)
+    write_whole("a", "text")
+    assert len(set(locked)) == 2 and Path("a").read_text() == "text"
+
+
 def test_a_stage_is_cleared_once_its_process_is_dead():
     script = (
         "from core.support.outputs import staged_files\n"
