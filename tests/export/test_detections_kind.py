@@ -54,7 +54,8 @@ def test_onnx_gives_detects_results(small_model, tmp_path, nms, resize):
     onnx.checker.check_model(tmp_path / "m.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     with Detector(small_model, score=0.4, runtime="numpy", **options) as detector:
-        for size, given in [((131, 50), {}), ((20, 300), {"score": 0.3, "iou": 0.2}), ((1, 1), {})]:
+        flat = ((1, 1), {"iou": 1})  # its scores tie, so rounding would choose what NMS keeps
+        for size, given in [((131, 50), {}), ((20, 300), {"score": 0.3, "iou": 0.2}), flat]:
             batch = np.stack([picture(*size, seed) for seed in (0, 1)])
             feeds = {f"{name}_threshold": np.array(given[name], np.float32) for name in given}
             found = records(*session.run(RESULTS, {"images": batch, **feeds}))
