@@ -54,16 +54,15 @@ def validation_noise(validation: Dataset | None) -> float:
     return round(0.1 / math.sqrt(len(validation)), 4) if validation else 0.0
 
 
-def _default_steps(start: StartingModel, dataset: Dataset, per_step: int) -> int:
-    epoch = len(dataset) / per_step
+def _default_steps(start: StartingModel, epoch: float, boxes: float) -> int:
     if not start.trained_layers:
         return max(5 * Recipe.steps, math.ceil(100 * epoch))
     # Crowded pictures teach more in a step, and a longer run only learns their labels' mistakes.
-    share = min(max(_BOXES_FOR_FULL_LENGTH * epoch / max(dataset.box_count, 1), 0.6), 1)
+    share = min(max(_BOXES_FOR_FULL_LENGTH / max(boxes, 1), 0.6), 1)
     return math.ceil(share * max(Recipe.steps, 30 * epoch))
 
 
-def _rate_share(start: StartingModel, dataset: Dataset, per_step: int) -> float:
+def _rate_share(start: StartingModel, boxes: float) -> float:
     """Few boxes to a step make noisy gradients, which at full rate wipe out what a model knew."""
     if not start.trained_layers:
         return 1
@@ -71,7 +70,6 @@ def _rate_share(start: StartingModel, dataset: Dataset, per_step: int) -> float:
         return _SHARE_WITH_KEPT_HEADS
     if start.keeps_heads:
         return 0.25
-    boxes = per_step * dataset.box_count / len(dataset)
     return min(max(math.sqrt(boxes / _BOXES_FOR_FULL_RATE), 0.25), 1)
 
 
@@ -83,16 +81,18 @@ def complete_recipe(start: StartingModel, dataset: Dataset, settings: Mapping[st
         given = {"learning_rate": rate, "weight_decay": 0.0005, **given}
     recipe = Recipe().with_settings(given)
     per_step = recipe.batch * recipe.accumulate
-    steps = given.get("steps") or _default_steps(start, dataset, per_step)
+    epoch = len(dataset) / per_step  # in steps
+    boxes = per_step * dataset.box_count / len(dataset)  # in a step
+    steps = given.get("steps") or _default_steps(start, epoch, boxes)
     defaults = {
         "steps": steps,
-        "learning_rate": round(Recipe.learning_rate * _rate_share(start, dataset, per_step), 5),
+        "learning_rate": round(Recipe.learning_rate * _rate_share(start, boxes), 5),
         # A long run has more steps to decay in, and more data to need it less.
         "weight_decay": Recipe.weight_decay * min(Recipe.steps / steps, 1),
         # Adam's first steps move every weight by the full rate, which undoes a trained head.
         "warmup": max(min(steps // 20, 500), _WARMUP_WITH_KEPT_HEADS if start.keeps_heads else 0),
         "freeze_batch_norm": start.knows_every_class,
-        "plain_steps": min(steps // 4, math.ceil(_PLAIN_EPOCHS * len(dataset) / per_step)),
+        "plain_steps": min(steps // 4, math.ceil(_PLAIN_EPOCHS * epoch)),
         "save_every": min(max(math.ceil(steps / _SAVES), 50), _MOST_STEPS_UNSAVED),
     }
     return recipe.with_settings({**defaults, **given})
