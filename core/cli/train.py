@@ -147,11 +147,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_setting(group, "lambda_conf", "the weight of the confidence term")
     _add_setting(group, "lambda_class", "the weight of the class term")
     _add_setting(group, "lambda_loc", "the weight of the box term")
-    _add_setting(group, "ignore_threshold", "no confidence loss for a non-positive above this IoU")
+    _add_setting(
+        group,
+        "ignore_threshold",
+        "no confidence loss for a non-positive above this IoU (default: 0.5, known classes 0.7)",
+    )
     _add_setting(group, "anchor_threshold", "every anchor above this IoU is a positive")
     _add_setting(group, "box_loss", "squared is the documented one")
     _add_setting(group, "size_weight", "weigh the box term by Darknet's 2 - w*h")
     _add_setting(group, "soft_confidence", "a positive's target is its IoU, in place of 1")
+    _add_setting(
+        group,
+        "balance_anchors",
+        "those with few boxes weigh more (default: on, if no class is known)",
+    )
 
 
 def _report(result: TrainingResult, best: Metrics) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 from ..darknet.layers import DetectionLayer, Yolo
@@ -82,6 +83,14 @@ def _require_yolo(head: DetectionLayer) -> Yolo:
     return head
 
 
+def _anchor_weights(heads: Sequence[DetectionLayer], options: LossOptions) -> list[tf.Tensor]:
+    counts = [len(head.mask) for head in heads]
+    weights = options.anchor_weights or [(1.0,) * count for count in counts]
+    if [np.shape(own) for own in weights] != [(count,) for count in counts]:
+        raise ValueError(f"anchor_weights is {weights}; expected lists of the lengths {counts}")
+    return [tf.constant(own, tf.float32) for own in weights]
+
+
 def detection_loss(
     feature_maps: Sequence[tf.Tensor],
     heads: Sequence[DetectionLayer],
@@ -107,7 +116,8 @@ def detection_loss(
     truths = flatten_truths(boxes, classes)
     matches = match_anchors(truths, heads, options.anchor_threshold)
     terms = []
-    for feature_map, head, match in zip(feature_maps, heads, matches, strict=True):
+    per_head = zip(feature_maps, heads, matches, _anchor_weights(heads, options), strict=True)
+    for feature_map, head, match, weights in per_head:
         feature_map = tf.cast(feature_map, tf.float32)
         grid = tf.shape(feature_map)[2:0:-1]
         stride = input_size / tf.cast(grid, tf.float32)
@@ -139,7 +149,10 @@ def detection_loss(
             confidence *= tf.tensor_scatter_nd_update(counts, slots, ones)
 
         classification = _cross_entropy(logits[:, 5:], positives.classes)
-        terms.append([tf.reduce_sum(term) for term in (confidence, classification, errors)])
+        own = tf.gather(weights, positives.slots % len(head.mask))
+        confidence = tf.reshape(confidence, [-1, len(head.mask)]) * weights
+        weighted = (confidence, classification * own[:, None], errors * own)
+        terms.append([tf.reduce_sum(term) for term in weighted])
 
     means = tf.reduce_sum(terms, axis=0) / tf.cast(tf.shape(boxes)[0], tf.float32)
     lambdas = [options.lambda_conf, options.lambda_class, options.lambda_loc]

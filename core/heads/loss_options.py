@@ -19,6 +19,8 @@ class LossOptions:
     box_loss: str = "squared"
     size_weight: bool = False  # Darknet's 2 - w*h, which favours small boxes
     soft_confidence: bool = False  # a positive's target is its IoU with its box, in place of 1
+    # For each head, a factor on all the terms of each of its anchors. Empty means 1 for all.
+    anchor_weights: tuple[tuple[float, ...], ...] = ()
 
     def __post_init__(self) -> None:
         if self.box_loss not in BOX_LOSSES:

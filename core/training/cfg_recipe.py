@@ -69,6 +69,7 @@ def _read(net: Section, head: Section) -> dict[str, Any]:
         "box_loss": "darknet",
         "size_weight": True,
         "soft_confidence": False,
+        "balance_anchors": False,
         "freeze": 0,
         "freeze_batch_norm": False,
         "ema": 0.0,

@@ -5,9 +5,13 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from ..darknet.network import Network
+from ..datasets.anchors import box_sizes, overlaps
 from ..datasets.classes import list_some
 from ..datasets.record import Dataset
+from ..models.description import Description
 from ..support.errors import InputError
 from .cfg_recipe import cfg_settings, training_keys
 from .recipe import Recipe
@@ -19,6 +23,8 @@ _BOXES_FOR_FULL_RATE = 100
 _BOXES_FOR_FULL_LENGTH = 64  # in a step
 _SHARE_WITH_KEPT_HEADS = 0.05
 _WARMUP_WITH_KEPT_HEADS = 50
+_IGNORE_WITH_KEPT_HEADS = 0.7  # what Darknet's cfgs train them with
+_MOST_ANCHOR_WEIGHT = 4  # times the busiest anchor's
 _PLAIN_EPOCHS = 5  # at most, or a small dataset would be learnt by heart
 _SAVES = 8
 _MOST_STEPS_UNSAVED = 1000
@@ -73,6 +79,24 @@ def _rate_share(start: StartingModel, boxes: float) -> float:
     return min(max(math.sqrt(boxes / _BOXES_FOR_FULL_RATE), 0.25), 1)
 
 
+def anchor_weights(
+    description: Description, dataset: Dataset, threshold: float
+) -> tuple[tuple[float, ...], ...]:
+    """An anchor with a quarter of another's boxes weighs twice as much, and boxes average 1.
+
+    Common sizes have several anchors each, and would drown a rare size that has only one.
+    Negatives weigh the same as positives, so a score still means what it did.
+    """
+    network = description.network
+    per_head = [head.layer.own_anchors for head in network.heads]
+    sizes = box_sizes(dataset, network.size, description.resize)
+    fit = overlaps(sizes, tuple(anchor for own in per_head for anchor in own))
+    counts = ((fit > threshold) | (fit == fit.max(axis=0))).sum(axis=1).clip(min=1)
+    weights = np.minimum(np.sqrt(counts.max() / counts), _MOST_ANCHOR_WEIGHT)
+    rounded = iter((weights / np.average(weights, weights=counts)).round(3).tolist())
+    return tuple(tuple(next(rounded) for _ in own) for own in per_head)
+
+
 def complete_recipe(start: StartingModel, dataset: Dataset, settings: Mapping[str, Any]) -> Recipe:
     """Complete the given settings with defaults that suit the model and the data."""
     given = {**settings, "freeze": layers_to_freeze(start, settings.get("freeze", "early"))}
@@ -94,5 +118,12 @@ def complete_recipe(start: StartingModel, dataset: Dataset, settings: Mapping[st
         "freeze_batch_norm": start.knows_every_class,
         "plain_steps": min(steps // 4, math.ceil(_PLAIN_EPOCHS * epoch)),
         "save_every": min(max(math.ceil(steps / _SAVES), 50), _MOST_STEPS_UNSAVED),
+        "balance_anchors": not start.keeps_heads,
     }
-    return recipe.with_settings({**defaults, **given})
+    if start.keeps_heads:
+        defaults["ignore_threshold"] = _IGNORE_WITH_KEPT_HEADS
+    recipe = recipe.with_settings({**defaults, **given})
+    if not recipe.balance_anchors:
+        return recipe
+    weights = anchor_weights(start.model.description, dataset, recipe.loss.anchor_threshold)
+    return recipe.with_settings({"anchor_weights": weights})

@@ -66,6 +66,7 @@ class Settings(TypedDict, total=False):
     box_loss: str
     size_weight: bool
     soft_confidence: bool
+    balance_anchors: bool
 
 
 def checked_settings(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -126,9 +127,12 @@ class Recipe:
     # The last so many steps show pictures as detection will. Crops teach a model to find whatever
     # the frame cuts, which the people who label a picture often leave out.
     plain_steps: int = 0
+    balance_anchors: bool = False  # whether the loss's `anchor_weights` were fitted to the data
     loss: LossOptions = LossOptions(  # noqa: RUF009
         lambda_loc=2.0,
-        ignore_threshold=0.7,
+        # Any higher, and a small box's next cell is punished for finding it too. Scores then
+        # depend on where in its cell an object lies.
+        ignore_threshold=0.5,
         anchor_threshold=0.5,
         box_loss="diou",
         soft_confidence=True,
@@ -173,7 +177,8 @@ class Recipe:
             own = [field.name for field in fields(part) if field.name in rest]
             return replace(part, **{name: rest.pop(name) for name in own})
 
-        if rest.get("drops"):
-            rest["drops"] = tuple((at, scale) for at, scale in rest["drops"])  # JSON has lists
+        for name in ("drops", "anchor_weights"):
+            if rest.get(name) is not None:
+                rest[name] = tuple(map(tuple, rest[name]))  # JSON has lists
         augmentation, loss = changed(self.augmentation), changed(self.loss)
         return replace(self, augmentation=augmentation, loss=loss, **rest)

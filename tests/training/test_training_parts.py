@@ -138,6 +138,22 @@ def test_crowded_pictures_shorten_fine_tuning(shapes, boxes, steps):
     assert complete_recipe(start, data, {}).steps == steps
 
 
+def test_anchors_with_few_boxes_weigh_more(shapes):
+    counts = {(10, 14): 16, (37, 58): 64, (135, 169): 4, (344, 319): 1}  # each fits one anchor
+    boxes = np.array([(0, 0, *size) for size, n in counts.items() for _ in range(n)], np.float32)
+    rows = {"boxes": boxes, "crowd": np.zeros(len(boxes), bool), "size": Size(416, 416)}
+    data = replace(shapes, images=(replace(shapes.images[0], **rows),))
+    start = start_from(shapes, cfg="yolov3-tiny", anchors="keep")
+    masks = [head.layer.mask for head in start.model.description.network.heads]
+    by_anchor = np.array([2, 4, 1, 4, 4, 4]) / ((16 * 2 + 64 + 4 * 4 + 3 * 4) / 87)
+    recipe = complete_recipe(start, data, {})
+    np.testing.assert_allclose(recipe.loss.anchor_weights, by_anchor[masks], atol=0.0005)
+    assert Recipe().with_settings(json.loads(json.dumps(recipe.settings()))) == recipe
+    assert not complete_recipe(start, data, {"balance_anchors": False}).loss.anchor_weights
+    kept = complete_recipe(start._replace(known_classes=(0,)), data, {}).loss
+    assert (kept.anchor_weights, kept.ignore_threshold) == ((), 0.7)
+
+
 def test_the_rate_rises_and_then_falls():
     recipe = Recipe(steps=109, warmup=10, learning_rate=1)
     assert [recipe.rate(step) for step in (1, 5, 10, 60)] == pytest.approx([0.1, 0.5, 1, 0.5])
@@ -152,6 +168,7 @@ def test_a_cfgs_settings_are_honoured_or_listed(shared):
     assert (recipe.augmentation.jitter, recipe.augmentation.multi_scale) == (0.3, True)
     rates = [recipe.rate(step) for step in (500, 1000, 399_999, 400_000, 450_000)]
     assert rates == pytest.approx([0.001 / 16, 0.001, 0.001, 0.0001, 0.00001])
+    assert settings["balance_anchors"] is False
     assert unused == ["angle=0", "truth_thresh=1"]
     assert Recipe().with_settings(json.loads(json.dumps(recipe.settings()))) == recipe
 

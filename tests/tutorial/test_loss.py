@@ -66,17 +66,18 @@ def by_hand(maps, images, options):
                 bx, by = (sigmoid(t[0]) + column) * stride, (sigmoid(t[1]) + row) * stride
                 bw, bh = pw * math.exp(t[2]), ph * math.exp(t[3])
                 found = (bx - bw / 2, by - bh / 2, bx + bw / 2, by + bh / 2)
+                share = options.anchor_weights[head][k] if options.anchor_weights else 1
                 if (MASKS[head][k], row, column) not in positives:
                     if all(overlap(found, box) <= options.ignore_threshold for box, _ in truths):
-                        terms[0] += cross_entropy(t[4], 0)
-                        slope[4] = options.lambda_conf * sigmoid(t[4])
+                        terms[0] += share * cross_entropy(t[4], 0)
+                        slope[4] = share * options.lambda_conf * sigmoid(t[4])
                     continue
                 box, (x, y, w, h), classes = positives[MASKS[head][k], row, column]
                 wanted = overlap(found, box) if options.soft_confidence else 1
-                terms[0] += cross_entropy(t[4], wanted)
+                terms[0] += share * cross_entropy(t[4], wanted)
                 slope[4] = options.lambda_conf * (sigmoid(t[4]) - wanted)
                 for c in range(CLASSES):
-                    terms[1] += cross_entropy(t[5 + c], c in classes)
+                    terms[1] += share * cross_entropy(t[5 + c], c in classes)
                     slope[5 + c] = options.lambda_class * (sigmoid(t[5 + c]) - (c in classes))
                 offsets = np.array([x / stride - column, y / stride - row])
                 s = np.array([sigmoid(t[0]), sigmoid(t[1])])
@@ -93,8 +94,9 @@ def by_hand(maps, images, options):
                         1 - overlap(found, box) + ((bx - x) ** 2 + (by - y) ** 2) / (span @ span)
                     )
                 weight = 2 - w * h / (WIDTH * HEIGHT) if options.size_weight else 1
-                terms[2] += weight * error
+                terms[2] += share * weight * error
                 slope[:4] *= options.lambda_loc * weight
+                slope *= share
     return terms / len(images), [gradient / len(images) for gradient in gradients]
 
 
@@ -147,11 +149,18 @@ def assert_as_by_hand(maps, images, **settings):
         {"lambda_conf": 0.5, "lambda_class": 2, "lambda_loc": 5, "ignore_threshold": 0.3},
         {"box_loss": "darknet", "size_weight": True, "ignore_threshold": 0.7},
         {"box_loss": "diou", "soft_confidence": True, "anchor_threshold": 0.3},
+        {"anchor_weights": [[2, 3, 0.5], [0.25, 4, 1.5], [0.75, 2.5, 5]], "anchor_threshold": 0.2},
     ],
-    ids=["formula", "defaults", "lambdas", "darknet", "refinements"],
+    ids=["formula", "defaults", "lambdas", "darknet", "refinements", "weights"],
 )
 def test_values_and_gradients(settings):
     assert_as_by_hand(random_maps(len(IMAGES)), IMAGES, **settings)
+
+
+@pytest.mark.parametrize("weights", [[1] * 9, [[1, 1, 1]] * 2, [[1], [1], [1]]])
+def test_every_anchor_needs_its_weight(weights):
+    with pytest.raises(ValueError, match=r"expected lists of the lengths \[3, 3, 3\]"):
+        documented(random_maps(len(IMAGES)), *padded(IMAGES), anchor_weights=weights)
 
 
 def test_the_examples_do_have_predictions_to_ignore():
