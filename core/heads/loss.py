@@ -1,6 +1,8 @@
 """YOLOv3's loss: L = λ1 L_conf + λ2 L_cla + λ3 L_loc."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -85,10 +87,13 @@ def _require_yolo(head: DetectionLayer) -> Yolo:
 
 def _anchor_weights(heads: Sequence[DetectionLayer], options: LossOptions) -> list[tf.Tensor]:
     counts = [len(head.mask) for head in heads]
-    weights = options.anchor_weights or [(1.0,) * count for count in counts]
-    if [np.shape(own) for own in weights] != [(count,) for count in counts]:
-        raise ValueError(f"anchor_weights is {weights}; expected lists of the lengths {counts}")
-    return [tf.constant(own, tf.float32) for own in weights]
+    with suppress(TypeError, ValueError):
+        weights = [np.array(own, np.float32) for own in options.anchor_weights]
+        weights = weights or [np.ones(count, np.float32) for count in counts]
+        fits = [own.shape for own in weights] == [(count,) for count in counts]
+        if fits and all(0 <= value < np.inf for own in weights for value in own):
+            return [tf.constant(own) for own in weights]
+    raise InputError(f"anchor_weights must be lists of {counts} finite numbers, none negative")
 
 
 def detection_loss(
@@ -108,6 +113,9 @@ def detection_loss(
     `check_labels=False` is for labels that have been checked already.
     """
     heads = [_require_yolo(head) for head in heads]
+    for name, value in vars(options).items():
+        if isinstance(value, Real) and not 0 <= float(value) < np.inf:  # a λ may be a tensor
+            raise InputError(f"{name} is {value}; expected a finite number, not negative")
     if check_labels:
         boxes, classes = checked_labels(boxes, classes, heads[0].classes)
     input_size = tf.cast(input_size, tf.float32)

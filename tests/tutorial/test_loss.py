@@ -157,10 +157,29 @@ def test_values_and_gradients(settings):
     assert_as_by_hand(random_maps(len(IMAGES)), IMAGES, **settings)
 
 
-@pytest.mark.parametrize("weights", [[1] * 9, [[1, 1, 1]] * 2, [[1], [1], [1]]])
-def test_every_anchor_needs_its_weight(weights):
-    with pytest.raises(ValueError, match=r"expected lists of the lengths \[3, 3, 3\]"):
-        documented(random_maps(len(IMAGES)), *padded(IMAGES), anchor_weights=weights)
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        *({"anchor_weights": it} for it in ([1] * 9, [[1, 1, 1]] * 2, [[1], [1], [1]], 2)),
+        *({"anchor_weights": [[1, 1, it]] * 3} for it in (-1, np.nan, np.inf, "a", [1, 2])),
+        {"lambda_loc": -1},
+        {"lambda_conf": np.inf},
+        {"ignore_threshold": np.nan},
+    ],
+)
+def test_options_that_would_spoil_the_loss_are_refused(wrong):
+    with pytest.raises(InputError, match=next(iter(wrong))):
+        documented(random_maps(len(IMAGES)), *padded(IMAGES), **wrong)
+
+
+def test_weights_may_be_an_array_and_a_lambda_a_tensor():
+    maps = random_maps(1)
+    with tf.Graph().as_default(), tf.Session() as session:
+        options = {"anchor_weights": np.full((3, 3), 2), "lambda_conf": tf.constant(3.0)}
+        model = yolov3(CLASSES, COCO_ANCHORS)
+        loss = model.compute_loss(maps, *padded([[]]), ignore_threshold=1, **options)
+        expected = 6 * by_hand(maps, [[]], LossOptions())[0][0]
+        assert session.run(loss.total) == pytest.approx(expected, rel=2e-5)
 
 
 def test_the_examples_do_have_predictions_to_ignore():
