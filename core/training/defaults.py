@@ -106,7 +106,8 @@ def complete_recipe(start: StartingModel, dataset: Dataset, settings: Mapping[st
     recipe = Recipe().with_settings(given)
     per_step = recipe.batch * recipe.accumulate
     epoch = len(dataset) / per_step  # in steps
-    boxes = per_step * dataset.box_count / len(dataset)  # in a step
+    objects = sum(int((~image.crowd).sum()) for image in dataset.images)
+    boxes = per_step * objects / len(dataset)  # in a step
     steps = given.get("steps") or _default_steps(start, epoch, boxes)
     defaults = {
         "steps": steps,

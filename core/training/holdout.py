@@ -31,12 +31,13 @@ def hold_out(
     if share is None:
         held = set(sorted(held)[:_MOST_BY_DEFAULT])
     # A class must not vanish from training, so one picture of it stays if need be.
-    pairs = sorted(zip(fingerprints, images, strict=True), key=lambda pair: pair[0], reverse=True)
-    taught = {c for value, image in pairs if value not in held for c in image.class_ids.tolist()}
-    for value, image in pairs:
-        if not taught.issuperset(image.class_ids.tolist()):
+    classes = (image.class_ids[~image.crowd].tolist() for image in images)  # a crowd teaches none
+    pairs = sorted(zip(fingerprints, classes, strict=True), key=lambda pair: pair[0], reverse=True)
+    taught = {class_id for value, own in pairs if value not in held for class_id in own}
+    for value, own in pairs:
+        if not taught.issuperset(own):
             held.discard(value)
-            taught.update(image.class_ids.tolist())
+            taught.update(own)
     if share is None and (len(images) < _SMALLEST_DATASET or len(held) < _LEAST_BY_DEFAULT):
         return set()
     return {index for index, value in enumerate(fingerprints) if value in held}

@@ -20,13 +20,17 @@ def parts(data, names=NAMES, **options):
     return [{Path(image.path).stem for image in it.images} if it else None for it in data[:2]]
 
 
+def with_one_box(class_id, is_crowd=False):
+    return SimpleNamespace(class_ids=np.array([class_id], int), crowd=np.array([is_crowd]))
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_a_pictures_side_follows_from_its_content_alone(seed):
     rng = np.random.default_rng(seed)
     contents = [rng.bytes(16).hex() for _ in range(1000)]
 
     def held(values, share=None):
-        images = [SimpleNamespace(class_ids=np.zeros(1, int))] * len(values)
+        images = [with_one_box(0)] * len(values)
         places = hold_out(images, values, share, Sides())
         chosen = {values[place] for place in places}
         assert places == {place for place, value in enumerate(values) if value in chosen}
@@ -41,8 +45,13 @@ def test_a_pictures_side_follows_from_its_content_alone(seed):
 
 def test_no_class_vanishes_from_training_and_a_large_set_gives_500():
     values = [f"{number * 400_000:08x}" for number in range(10_000)]
-    images = [SimpleNamespace(class_ids=np.array([number < 2], int)) for number in range(10_000)]
+    images = [with_one_box(number < 2) for number in range(10_000)]
     assert hold_out(images, values, None, Sides()) == set(range(500)) - {1}
+
+
+def test_a_crowd_region_does_not_keep_its_class_in_training():
+    images = [with_one_box(0), with_one_box(0), with_one_box(0, is_crowd=True)]
+    assert hold_out(images, ["00000001", "00000002", "ffffffff"], 0.5, Sides()) == {0}
 
 
 def test_copies_of_training_pictures_are_left_out_of_validation(tmp_path, caplog):

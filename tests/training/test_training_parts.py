@@ -132,7 +132,8 @@ def test_the_last_steps_have_the_networks_own_canvas(tmp_path):
 
 @pytest.mark.parametrize(("boxes", "steps"), [(1, 1000), (8, 1000), (10, 800), (50, 600)])
 def test_crowded_pictures_shorten_fine_tuning(shapes, boxes, steps):
-    rows = {"boxes": np.ones((boxes, 4), np.float32), "crowd": np.zeros(boxes, bool)}
+    # The five crowd regions are never trained on, so they do not count.
+    rows = {"boxes": np.ones((boxes + 5, 4), np.float32), "crowd": np.arange(boxes + 5) < 5}
     data = replace(shapes, images=tuple(replace(image, **rows) for image in shapes.images[:8]))
     start = start_from(shapes, cfg="yolov3-tiny")._replace(trained_layers=5)
     assert complete_recipe(start, data, {}).steps == steps
