@@ -76,6 +76,11 @@ def checked_settings(given: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError(f"training has no setting {name}; see yolov3 train --help")
         if name in CHOICES and value not in (*CHOICES[name], None):
             raise InputError(f"{name} is {value!r}; expected {' or '.join(CHOICES[name])}")
+        kind = Settings.__annotations__[name]
+        if kind is bool and value not in (True, False, None):
+            raise InputError(f"{name} is {value!r}; expected True or False")
+        if kind is float and not isinstance(value, int | float | None):
+            raise InputError(f"{name} is {value!r}; expected a float")
         is_count = isinstance(value, int) and value >= 0
         if name in _COUNTS and not is_count and value not in (*_COUNTS[name], None):
             expected = " or ".join([*_COUNTS[name], "a whole number"])

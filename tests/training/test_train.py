@@ -306,8 +306,10 @@ def test_the_function_refuses_what_the_command_would(shapes, tmp_path):
         {"frozen": "all"},
         {"frozen": -1},
         {"steps": 2.5},
+        {"balance_anchors": "no"},
+        {"zoom": "1.5"},
     ):
-        with pytest.raises(InputError, match=next(iter(wrong)).replace("_", "-")):
+        with pytest.raises(InputError, match=next(iter(wrong)).replace("_", ".")):
             train(shapes, tmp_path / "run", cfg=shapes / "micro.cfg", **wrong)
     assert not (tmp_path / "run").exists()
 
