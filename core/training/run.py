@@ -194,9 +194,11 @@ def _refuse_changes(folder: RunFolder, config: RunConfig, repeated: Mapping[str,
     for name, value in repeated.items():
         flag, was = flag_for(name), before.get(name)
         if value is not None and value != was and str(value) != str(was):
+            if isinstance(was, bool):
+                was = "on" if was else "off"
             raise InputError(
                 f"was started {f'without {flag}' if was is None else f'with {flag} {was}'}, which "
-                f"cannot change; leave {flag} out, or start a new run with --weights {folder.path}",
+                f"cannot change; leave that out, or start a new run with --weights {folder.path}",
                 folder.path,
             )
 

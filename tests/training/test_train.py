@@ -366,6 +366,15 @@ def test_threads_size_the_pool_before_any_other_session_can(shapes, tmp_path):
     assert int(done.stdout or 0) > asked, done.stderr
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_earlier_run_keeps_its_loss(version, tmp_path):
+    run = shutil.copytree(ROOT / "tests" / "stored" / f"version-{version}" / "run", tmp_path / "r")
+    loss = RunFolder(run).read_config().recipe.loss
+    assert (loss.ignore_threshold, loss.anchor_weights) == (0.7, ())
+    with pytest.raises(InputError, match="with --balance-anchors off, which cannot change"):
+        command("train", "--resume", run, "--balance-anchors")
+
+
 @pytest.mark.slow
 def test_a_run_of_format_version_1_resumes(tmp_path):
     run = shutil.copytree(ROOT / "tests" / "stored" / "version-1" / "run", tmp_path / "run")
