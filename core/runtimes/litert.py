@@ -18,11 +18,11 @@ def load(request: Request) -> Engine:
     assert isinstance(request.source, ModelFile)
     path, threads = request.source.path, request.threads or usable_cores()
     network, is_bare = request.description.network, request.description.kind == "heads"
-    model = (str(path), None) if is_bare else (None, bare_network(path, network))
+    file, content = (str(path), None) if is_bare else (None, bare_network(path, network))
     idle: SimpleQueue[Interpreter] = SimpleQueue()
     try:
         for _ in range(request.side_by_side):
-            interpreter = Interpreter(*model, num_threads=threads // request.side_by_side)
+            interpreter = Interpreter(file, content, num_threads=threads // request.side_by_side)
             interpreter.allocate_tensors()
             idle.put(interpreter)
         ends = (*interpreter.get_input_details(), *interpreter.get_output_details())

@@ -24,7 +24,7 @@ _ALIKE = 0.85  # how far neighbouring pixels are taken to agree
 
 
 def _parameters(steps: ArrayLike, zero: int = 0, axis: int = 0) -> Any:
-    parameters = schema.QuantizationParametersT(quantizedDimension=axis)
+    parameters: Any = schema.QuantizationParametersT(quantizedDimension=axis)
     parameters.scale = np.array(steps, np.float32, ndmin=1)
     parameters.zeroPoint = np.full(len(parameters.scale), zero, np.int64)
     return parameters
