@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,6 +25,7 @@ LEDGER = ".yolov3-outputs"
 _STAGE_PREFIX = ".partial-"
 _STAGE_NAME = re.compile(rf"\{_STAGE_PREFIX}[a-z0-9_]{{8}}")  # as tempfile makes them
 _STAGE_LOCK = ".in-use"
+_MOST_STAGE_TRIES = 10  # on a file system with no steady inode numbers, no lock ever looks in place
 
 
 def _checksums(ledger: Iterable[Any]) -> dict[str, str]:
@@ -130,7 +132,7 @@ def clear_leftovers(folder: Path) -> None:
 @contextmanager
 def _stage_in(folder: Path) -> Iterator[Path]:
     """A hidden folder that is locked while it is in use."""
-    while True:  # again only if another process cleared it away before it was locked
+    for tries in count(1):  # again only if another process cleared it away before it was locked
         with ExitStack() as stack:
             stage = Path(tempfile.mkdtemp(prefix=_STAGE_PREFIX, dir=folder))
             stack.callback(shutil.rmtree, stage, ignore_errors=True)
@@ -139,7 +141,7 @@ def _stage_in(folder: Path) -> Iterator[Path]:
             except FileNotFoundError:
                 continue
             try_lock(held, wait=True)
-            if _is_in_place(held):
+            if _is_in_place(held) or tries >= _MOST_STAGE_TRIES:
                 yield stage
                 return
 

@@ -104,6 +104,12 @@ def test_a_writer_leaves_a_stage_whose_lock_was_replaced(monkeypatch):
     assert len(set(locked)) == 2 and Path("a").read_text() == "text"
 
 
+def test_a_file_system_without_steady_inode_numbers_is_written_to(monkeypatch):
+    monkeypatch.setattr("core.support.outputs._is_in_place", lambda held: False)
+    write_whole("a", "text")
+    assert Path("a").read_text() == "text" and not stages()
+
+
 def test_a_stage_is_cleared_once_its_process_is_dead():
     script = (
         "from core.support.outputs import staged_files\n"
