@@ -20,8 +20,8 @@ from core.training.cluster import Cluster
 from core.training.recipe import Recipe
 from core.training.session import TrainingSession
 from core.training.strategy import Strategy
-from tests.helpers import ROOT
-from tests.training.runs import arrays, command, last_step, micro
+from tests.helpers import ROOT, yolov3
+from tests.training.runs import SHORT, arrays, command, last_step, micro
 
 ADDRESSES = ("127.0.0.1:23456", "127.0.0.1:23457")
 
@@ -104,7 +104,7 @@ def start_workers(stack, isolated, folder, words, hold_at=0):
 
 
 @pytest.mark.slow
-def test_two_workers_learn_as_one_and_resume_after_a_kill(isolated, shapes, unbroken, tmp_path):
+def test_two_workers_learn_as_one_and_resume_after_a_kill(isolated, shapes, tmp_path):
     run = tmp_path / "run"
     words = micro(shapes, run, "--steps", 12, "--save-every", 4, "--batch", 8, "--multi-scale")
     with ExitStack() as stack:
@@ -125,7 +125,10 @@ def test_two_workers_learn_as_one_and_resume_after_a_kill(isolated, shapes, unbr
         np.testing.assert_array_equal(one, other)
         np.testing.assert_array_equal(one, saved)
     # Two batches of 4 in turn are what two workers take at once, but for the moving statistics.
-    together, alone = (load_model(locate(each / "last")).weights for each in (run, unbroken))
+    # More threads would sum in another order, and Adam makes much of that rounding.
+    single = tmp_path / "single"
+    assert yolov3(*micro(shapes, single, *SHORT, "--threads", 1)).returncode == 0
+    together, alone = (load_model(locate(each / "last")).weights for each in (run, single))
     for one, other in zip(together, alone, strict=True):
         np.testing.assert_allclose(one.kernel, other.kernel, atol=1e-4)
         np.testing.assert_allclose(one.bias, other.bias, atol=1e-4)
