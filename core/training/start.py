@@ -204,12 +204,15 @@ def starting_model(
 
 
 def layers_to_freeze(start: StartingModel, choice: int | str) -> int:
-    """`choice` is a count of layers, "backbone", or "early": those finer than an eighth."""
+    """`choice` is a count of layers, "backbone", or "early": the finest ones."""
     network = start.model.description.network
     first_head = next(at for at, it in enumerate(network.layers) if isinstance(it, layers.Yolo))
     most = min(start.trained_layers, first_head - 1)
     if choice == "early":
-        fine = [shape.width * 8 > network.size.width for shape in network.shapes]
+        # New kinds of object gain from the layers at a quarter of the input's size.
+        # Finer ones only cost time.
+        stride = 8 if start.keeps_heads else 4
+        fine = [shape.width * stride > network.size.width for shape in network.shapes]
         return min(fine.index(False) if False in fine else 0, most)
     if choice == "backbone":
         body = list(enumerate(network.layers[:first_head]))

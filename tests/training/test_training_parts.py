@@ -263,7 +263,8 @@ def test_a_detector_of_other_classes_keeps_all_but_its_output_layers(shapes, tmp
     assert network.classes == 4
     assert [head.layer.mask for head in network.heads] == [(3, 4, 5), (0, 1, 2)]
     assert network.heads[0].layer.anchors != TINY.heads[0].layer.anchors
-    assert [layers_to_freeze(start, choice) for choice in ("early", "backbone", 0)] == [5, 13, 0]
+    assert [layers_to_freeze(start, choice) for choice in ("early", "backbone", 0)] == [3, 13, 0]
+    assert layers_to_freeze(start._replace(known_classes=(0,)), "early") == 5
 
     write_weights(partial := tmp_path / "yolov3-tiny.conv.11", old.weights[:6])
     (cfg := tmp_path / "mine.cfg").write_text(format_cfg(TINY.with_classes(4)))
@@ -285,7 +286,7 @@ def test_darknet53_starts_the_documented_network(shapes, tmp_path, classifier_fl
     assert start.model.description.network.floats == stock_network("yolov3").with_classes(4).floats
     assert start.model.weights[0].bias[0] == 1
     assert [bool(conv.kernel.any()) for conv in start.model.weights[51:53]] == [False, True]
-    assert layers_to_freeze(start, "backbone") == 75
+    assert [layers_to_freeze(start, choice) for choice in ("early", "backbone")] == [5, 75]
 
 
 def test_untrained_layers_are_never_frozen(shapes):
