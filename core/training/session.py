@@ -105,10 +105,13 @@ class TrainingSession:
         if loaders := self._strategy.threads // 2:
             batches = numbers.map(load, num_parallel_calls=loaders).prefetch(1)
         else:
-            in_turn = tf.data.Options()
-            in_turn.autotune.enabled = False  # or it would load ahead, on a second core
-            batches = numbers.map(load).with_options(in_turn)
-        pixels, boxes, classes = tf.data.make_one_shot_iterator(batches).get_next()
+            batches = numbers.map(load)
+        # The tuner would load ahead on a core that was not granted, and its thread's sleep can
+        # hold up the session's closing for a minute.
+        untuned = tf.data.Options()
+        untuned.autotune.enabled = False
+        iterator = tf.data.make_one_shot_iterator(batches.with_options(untuned))
+        pixels, boxes, classes = iterator.get_next()
         sides = self._batches.canvas()[::-1] if self._batches.has_one_canvas else [None] * 2
         pixels.set_shape([self._recipe.batch // self._strategy.cluster.workers, *sides, 3])
         boxes.set_shape([None, None, 4])
