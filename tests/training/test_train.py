@@ -306,11 +306,12 @@ def test_the_function_refuses_what_the_command_would(shapes, tmp_path):
         {"frozen": "all"},
         {"frozen": -1},
         {"steps": 2.5},
-        {"balance_anchors": "no"},
         {"zoom": "1.5"},
     ):
-        with pytest.raises(InputError, match=next(iter(wrong)).replace("_", ".")):
+        with pytest.raises(InputError, match=next(iter(wrong)).replace("_", "-")):
             train(shapes, tmp_path / "run", cfg=shapes / "micro.cfg", **wrong)
+    with pytest.raises(InputError, match="balance_anchors is 'no'; expected True or False"):
+        train(shapes, tmp_path / "run", cfg=shapes / "micro.cfg", balance_anchors="no")
     assert not (tmp_path / "run").exists()
 
 
